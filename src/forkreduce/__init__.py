@@ -1,0 +1,3 @@
+"""Ask many questions of one long context."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,41 @@
+"""Exceptions for callers' mistakes, and warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ForkReduceError(Exception):
+    """A mistake in how the library was called, or input that it cannot use."""
+
+    def __init__(self, message: str, *, code: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+
+
+class UnregisteredOutputError(ForkReduceError):
+    """An output type that was not given to `build(outputs=...)`."""
+
+
+class PrefixMismatchWarning(UserWarning):
+    """A query's history does not start with the session's documents, so it misses the cache."""
+
+
+class ContextEstimateWarning(UserWarning):
+    """A prompt is estimated to be larger than `Policy.context_limit`."""
+
+
+class CacheMissWarning(UserWarning):
+    """Many calls shared a large prefix, and the provider read none of it from its cache."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import into a one-line install hint."""
+    try:
+        yield
+    except ImportError as error:
+        hint = f'{purpose} needs the "{extra}" extra: in your forkreduce checkout, run pip install ".[{extra}]"'
+        raise ImportError(hint) from error

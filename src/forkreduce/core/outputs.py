@@ -1,0 +1,34 @@
+"""Base types for the outputs that callers declare."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel, Field
+
+
+# Docstrings and descriptions here are sent to the model.
+class Traced(BaseModel):
+    source_ids: list[str] = Field(default_factory=list, description="Ids of the inputs that this entry draws on.")
+
+
+class Citation(BaseModel):
+    quote: str | None = Field(
+        description="One unbroken passage copied exactly from the documents, or null if there is none."
+    )
+    block_id: str | None = Field(description="Id of the block in which the quote starts, or null.")
+
+
+class DiscardExplanation(BaseModel):
+    item_id: str
+    reason: str
+
+
+class DiscardExplanations(BaseModel):
+    """Why inputs were left out of a merge."""
+
+    explanations: list[DiscardExplanation]
+
+
+class PlainText(BaseModel):
+    """A reply taken as it comes, with no tool and no schema."""
+
+    text: str
