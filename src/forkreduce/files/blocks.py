@@ -1,0 +1,124 @@
+"""Turn any reader's paragraphs into blocks: long ones are cut, and short ones joined."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..core.documents import Block, Document
+from ..core.errors import ForkReduceError
+from ..core.text import clean_text
+
+# A block's header takes about seven tokens, so blocks of this size keep headers under a tenth of the text.
+_SHORT = 350
+_LONG = 2000
+_LONGEST_HEADING = 200
+
+_STOP = r"""(?:[.!?][)\]"'”’]*(?=\s|$)|[。！？][）」』”]*)"""
+_FULL_STOP = re.compile(_STOP + "$")
+_CUTS = [
+    re.compile(pattern)
+    for pattern in (
+        _STOP + r"[ \t]*\n",
+        r"(?<=[^\W\dA-Z]{4})" + _STOP + r"(?!\s*[a-z])",  # after a whole word, so not at "Inc." or "4.1."
+        _STOP + r"|[;；](?=\s)",
+        r"(?<!-)\n",
+        r"(?<!-)\s|[，、]",
+        r"[^\w.,-]",
+    )
+]
+_NUMBERED_TITLE = re.compile(
+    r"(?P<label>(?:(?i:article|section|clause|schedule|exhibit|annex|appendix|part)\s+(?:\d+(?:\.\d+)*|[IVXL]+|[A-Z])\b"
+    r"[.:]?|\d{1,2}(?:\.\d{1,2})+\.?|\d{1,2}\.))[\s–—-]*(?P<title>[^\W\d][^.\n]{2,80})(?:\.(?:\s|$)|\n|$)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Paragraph:
+    text: str
+    page: int | None = None
+    heading: str = ""
+    """The heading of the section that this paragraph opens, if it opens one."""
+
+
+def to_document(paragraphs: Iterable[Paragraph], doc_id: str, unread_pages: Sequence[int] = ()) -> Document:
+    tidy = [replace(paragraph, text=text) for paragraph in paragraphs if (text := _tidy(paragraph.text))]
+    if not tidy:
+        raise ForkReduceError("It holds no text.", code="no_text")
+    if not any(paragraph.heading for paragraph in tidy):
+        tidy = [replace(paragraph, heading=numbered_title(paragraph.text)) for paragraph in tidy]
+    return Document(doc_id=doc_id, blocks=list(_blocks(tidy)), unread_pages=list(unread_pages))
+
+
+def numbered_title(text: str) -> str:
+    """The "4.2 Termination for Cause" that a paragraph starts with, or nothing."""
+    match = _NUMBERED_TITLE.match(text)
+    if not match or not match["title"][0].isupper():
+        return ""
+    in_title_case = not any(word[0].islower() and len(word) > 4 for word in match["title"].split())
+    return f"{match['label']} {match['title']}" if in_title_case else ""
+
+
+def ends_sentence(text: str) -> bool:
+    return bool(_FULL_STOP.search(text[-8:]))
+
+
+def _tidy(text: str) -> str:
+    return "\n".join(line.rstrip() for line in clean_text(text).split("\n")).strip()
+
+
+def _blocks(paragraphs: Iterable[Paragraph]) -> Iterator[Block]:
+    heading = ""
+    pieces = (piece for paragraph in paragraphs for piece in _pieces(paragraph))
+    for number, group in enumerate(_groups(pieces), 1):
+        heading = next((piece.heading for piece in reversed(group) if piece.heading), heading)
+        meta = {"page": str(group[0].page or ""), "heading": " ".join(heading[:_LONGEST_HEADING].split())}
+        text = "\n".join(piece.text for piece in group)
+        yield Block(block_id=f"b{number}", text=text, meta={key: value for key, value in meta.items() if value})
+
+
+def _pieces(paragraph: Paragraph) -> Iterator[Paragraph]:
+    text, start = paragraph.text, 0
+    while start < len(text):
+        end = _cut(text, start)
+        if piece := text[start:end].strip():
+            yield Paragraph(piece, paragraph.page, "" if start else paragraph.heading)
+        start = end
+
+
+def _cut(text: str, start: int) -> int:
+    """Where the piece that begins at `start` ends: at the last of the best kind of break in reach."""
+    if len(text) - start <= _LONG:
+        return len(text)
+    for pattern in _CUTS:
+        # A match at the window's edge may be the "3." of "3.75".
+        ends = [match.end() for match in pattern.finditer(text, start + _SHORT, start + _LONG)]
+        if ends := [end for end in ends if end < start + _LONG]:
+            return ends[-1]
+    return start + _LONG
+
+
+def _groups(pieces: Iterable[Paragraph]) -> Iterator[list[Paragraph]]:
+    group: list[Paragraph] = []
+    size = 0
+    for piece in pieces:
+        if group and _starts_a_block(piece, group[-1], size):
+            yield group
+            group, size = [], 0
+        group.append(piece)
+        size += len(piece.text) + 1
+    yield group
+
+
+def _starts_a_block(piece: Paragraph, previous: Paragraph, size: int) -> bool:
+    if piece.page != previous.page:
+        return True
+    if piece.heading and not _is_only_a_heading(previous):
+        return True
+    return size >= _SHORT and (ends_sentence(previous.text) or size + len(piece.text) > _LONG)
+
+
+def _is_only_a_heading(paragraph: Paragraph) -> bool:
+    text = paragraph.text.strip("#=-. \n")
+    return bool(paragraph.heading) and len(text) <= len(paragraph.heading)

@@ -1,0 +1,30 @@
+"""Markdown, kept as it was typed: rendering would eat the stars of a redaction, or a `<Name>` placeholder."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
+
+from .blocks import Paragraph
+from .text import unix_newlines
+
+_FRONT_MATTER = re.compile(r"---\n(?:\w[^\n]*:[^\n]*\n)(?:[^\n]+\n)*?---\n")
+
+
+def read_markdown(text: str) -> list[Paragraph]:
+    text = unix_newlines(text)
+    # Front matter would otherwise parse as an underlined heading.
+    front = match[0] if (match := _FRONT_MATTER.match(text)) else ""
+    body = text[len(front) :]
+    tokens = MarkdownIt().disable("inline").parse(body)
+    headings = {
+        token.map[0]: following.content
+        for token, following in pairwise(tokens)
+        if token.map and token.type == "heading_open"
+    }
+    lines = body.split("\n")
+    starts = sorted({0, len(lines), *(token.map[0] for token in tokens if token.map)})
+    paragraphs = [Paragraph("\n".join(lines[a:b]), heading=headings.get(a, "")) for a, b in pairwise(starts)]
+    return [Paragraph(front), *paragraphs]

@@ -1,0 +1,44 @@
+"""Plain text."""
+
+from __future__ import annotations
+
+import re
+
+from ..core.documents import Document
+from ..core.errors import ForkReduceError, needs_extra
+from .blocks import Paragraph, to_document
+from .limits import MAX_TEXT_BYTES, check_size
+
+_OTHER_FORMATS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
+
+
+def decode_text(data: bytes) -> str:
+    """The text that a text file's bytes stand for, in whichever encoding it was saved."""
+    with needs_extra("files", "Reading a text file"):
+        from charset_normalizer import from_bytes
+    check_size(len(data), MAX_TEXT_BYTES, "Its text")
+    if data.startswith(_OTHER_FORMATS):
+        raise ForkReduceError("It is a PDF, Office or RTF file under a text file's name.", code="unknown_file_type")
+    match = from_bytes(data).best()
+    if match is None:
+        raise ForkReduceError("It is not text in a known encoding. Save it as UTF-8.", code="damaged_file")
+    return str(match)
+
+
+def split_text(text: str, *, doc_id: str = "doc") -> Document:
+    """Split text into paragraph-sized blocks, as `load` does with a text file."""
+    return to_document(read_text(text), doc_id)
+
+
+def read_text(text: str) -> list[Paragraph]:
+    """Blank lines end paragraphs, and form feeds end pages."""
+    pages = unix_newlines(text).split("\f")
+    return [
+        Paragraph(paragraph, page=number if len(pages) > 1 else None)
+        for number, page in enumerate(pages, 1)
+        for paragraph in re.split(r"\n\s*\n", page)
+    ]
+
+
+def unix_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
