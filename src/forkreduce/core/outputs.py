@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pydantic import BaseModel, Field
 
+from .walk import entries, fields_of
+
 
 # Docstrings and descriptions here are sent to the model.
 class Traced(BaseModel):
@@ -32,3 +34,9 @@ class PlainText(BaseModel):
     """A reply taken as it comes, with no tool and no schema."""
 
     text: str
+
+
+def cited_ids(value: object) -> list[str]:
+    """Every id in a `source_ids` field inside the value, once each, in reading order."""
+    cited = (fields_of(entry)["source_ids"] or () for _, entry in entries(value, "source_ids"))
+    return list(dict.fromkeys(source_id for ids in cited for source_id in ids))

@@ -1,0 +1,113 @@
+"""The frozen head of every request: tools, instructions and documents."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel
+from pydantic_ai.messages import ModelMessage, ModelRequest, UserPromptPart
+
+from .documents import DocumentIndex
+from .errors import ForkReduceError, UnregisteredOutputError
+from .outputs import PlainText
+from .query import Query
+from .schemas import OutputSchema, pack_of
+from .text import clean_text, count_bytes
+from .transcripts import message_texts
+
+OutputMode = Literal["tools", "prompted", "native"]
+
+_HASH_VERSION = 1
+
+
+class Prefix:
+    def __init__(
+        self,
+        documents: DocumentIndex,
+        instructions: str,
+        outputs: Sequence[type[BaseModel]],
+        mode: OutputMode,
+        packed: bool = False,
+    ) -> None:
+        if mode not in get_args(OutputMode):
+            raise ForkReduceError(f"output_mode must be one of {', '.join(get_args(OutputMode))}, not {mode!r}.")
+        self.documents = documents
+        self.instructions = clean_text(instructions)
+        self.outputs = tuple(outputs)
+        self.mode = mode
+        self.schemas = _schemas(self.outputs)
+        self.packs = {output: pack_of(output) for output in self.schemas} if packed else {}
+        if packed:
+            self.schemas = _schemas([*self.outputs, *self.packs.values()])
+        self.tools = [schema.tool() for schema in self.schemas.values()] if mode == "tools" else []
+        tools = [[tool.name, tool.description, tool.parameters_json_schema] for tool in self.tools]
+        texts = [json.dumps(tools) if tools else "", self.instructions, documents.rendered]
+        # Keys are not sorted: reordered fields are different bytes to the provider's cache.
+        self.hash = digest([_HASH_VERSION, mode, packed, *texts])
+        self.characters = sum(map(len, texts))
+        self.bytes = sum(map(count_bytes, texts))
+        self._documents_part = UserPromptPart(documents.rendered)
+
+    def require(self, output: object) -> None:
+        if output not in self.outputs:
+            name = getattr(output, "__name__", repr(output))
+            raise UnregisteredOutputError(f"Add {name} to build(outputs=[...]).", code="unregistered_output")
+
+    def tail(self, query: Query[Any]) -> str:
+        """The query's text as it is sent. Naming the output here leaves the tool choice, and so the cache, alone."""
+        text = clean_text(query.tail)
+        if query.output is PlainText:
+            return text
+        schema = self.schemas[query.output]
+        if self.mode == "tools":
+            return f"{text}\n\nReply by calling the `{schema.name}` tool."
+        return f"{text}\n\nReply with one JSON object that matches the `{schema.name}` schema:\n{schema.text}"
+
+    def transcript(self, query: Query[Any]) -> list[ModelMessage]:
+        """The messages that ask the query."""
+        request = ModelRequest([UserPromptPart(self.tail(query))], instructions=self.instructions or None)
+        return [*query.history, request] if query.history else self.restore([request])
+
+    def starts(self, messages: Sequence[ModelMessage]) -> bool:
+        first = messages[0].parts[0] if messages and messages[0].parts else None
+        return isinstance(first, UserPromptPart) and first.content == self.documents.rendered
+
+    def strip(self, messages: Sequence[ModelMessage]) -> list[ModelMessage]:
+        """A transcript without the documents, so that a stored form holds them once."""
+        if not self.starts(messages) or not isinstance(messages[0], ModelRequest):
+            return list(messages)
+        return [replace(messages[0], parts=messages[0].parts[1:]), *messages[1:]]
+
+    def restore(self, branch: Sequence[ModelMessage]) -> list[ModelMessage]:
+        """Put the documents back in front of a stripped transcript."""
+        if not branch or not isinstance(branch[0], ModelRequest):
+            return list(branch)
+        return [replace(branch[0], parts=[self._documents_part, *branch[0].parts]), *branch[1:]]
+
+    def branch_texts(self, query: Query[Any]) -> list[str]:
+        """All that the query sends after the prefix."""
+        return [*message_texts(self.strip(query.history or ())), self.tail(query)]
+
+    def branch_bytes(self, query: Query[Any]) -> int:
+        return sum(map(count_bytes, self.branch_texts(query)))
+
+    def is_shared_by(self, query: Query[Any]) -> bool:
+        return not query.history or self.starts(query.history)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def _schemas(outputs: Sequence[type[BaseModel]]) -> dict[type[BaseModel], OutputSchema]:
+    if not outputs:
+        raise ForkReduceError("outputs must name at least one type.", code="bad_outputs")
+    schemas = [(output, OutputSchema.of(output)) for output in outputs if output is not PlainText]
+    names = [schema.name for _, schema in schemas]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ForkReduceError(f"Two output types are named {repeated[0]}.", code="bad_outputs")
+    return dict(schemas)
