@@ -1,0 +1,161 @@
+"""The life of one call: log, refuse or fail, look up the cache, bill, wait and reply."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import TypeVar
+
+from aiohttp import web
+from pydantic_core import from_json
+
+from .billing import Bill, Prices, Timing
+from .cache import PromptCache
+from .exchange import DECODING, Json, Reply, Request, compact, keyword_reply
+from .faults import Drop, Fault, Hang, Status
+from .log import Record
+from .refusals import refusal
+
+T = TypeVar("T")
+Hook = Callable[[Request], T | Awaitable[T]]
+
+
+@dataclass(kw_only=True, eq=False)
+class Provider:
+    respond: Hook[Reply] = keyword_reply
+    faults: Hook[Fault | None] | None = None
+    prices: Prices = field(default_factory=Prices)
+    timing: Timing = field(default_factory=Timing)
+    time_scale: float = 0.0
+    """Real seconds for each simulated one. The cache's time to live is not scaled."""
+    window: int | None = None
+    """The most input tokens that a request may hold."""
+    max_in_flight: int | None = None
+    """Calls beyond this many get a 429."""
+    strict: bool = False
+    """Refuse parameters that the provider does not know."""
+    omit_usage: bool = False
+    log_chars: int = 4000
+    """The log keeps this much of each text."""
+
+    def __post_init__(self) -> None:
+        self.in_flight = 0
+        self.errors: list[Exception] = []
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the log, the bill and the cache."""
+        self.requests: list[Record] = []
+        self.bill = Bill()
+        self.peak_in_flight = 0
+        self._cache = PromptCache()
+
+    def advance(self, seconds: float) -> None:
+        """Age the cache."""
+        self._cache.advance(seconds)
+
+    async def handle(self, api: ModuleType, http: web.Request) -> web.StreamResponse:
+        try:
+            # `http.read()` would keep the body for as long as the connection stays open.
+            request = api.parse(from_json(await http.content.read()))
+            request.number = len(self.requests)
+            record = Record.of(request, self.log_chars)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return _error(api, Status(400, f"Malformed request: {error!r}"))
+        self.requests.append(record)
+        try:
+            response = await self._admit(api, http, request, record)
+        except ConnectionError:
+            return _drop(http)
+        except Exception as error:
+            self.errors.append(error)
+            response = _error(api, Status(500, f"The simulator or one of its hooks raised {error!r}"))
+        finally:
+            record.ended = time.monotonic()
+        if not isinstance(record.fault, Drop):
+            record.status = response.status
+        return response
+
+    async def _admit(self, api: ModuleType, http: web.Request, request: Request, record: Record) -> web.StreamResponse:
+        if self.max_in_flight is not None and self.in_flight >= self.max_in_flight:
+            record.fault = Status(429, "Too many concurrent requests.")
+            return _error(api, record.fault)
+        self.in_flight += 1
+        self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
+        try:
+            fault = await _called(self.faults, request) if self.faults else None
+            record.fault = fault or refusal(request, self.window, self.strict)
+            match record.fault:
+                case Status():
+                    return _error(api, record.fault)
+                case Hang():
+                    await asyncio.Event().wait()
+                case Drop(midway=False):
+                    return _drop(http)
+            return await self._serve(api, http, request, record)
+        finally:
+            self.in_flight -= 1
+
+    async def _serve(self, api: ModuleType, http: web.Request, request: Request, record: Record) -> web.StreamResponse:
+        cache = self._cache
+        lookup = cache.look_up(request)
+        reply = (await _called(self.respond, request)).within(request.max_tokens)
+        usage = record.usage = lookup.usage
+        usage.output_tokens = reply.tokens
+        record.cost = self.prices.cost(usage)
+        self.bill.add(usage, record.cost)
+        reported = None if self.omit_usage else usage
+
+        stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        events = list(api.events(request, reply, reported)) if request.stream else []
+        pause = next((at for at, event in enumerate(events) if event is DECODING), api.OPENING)
+        if request.stream:
+            await stream.prepare(http)
+            await stream.write(_encoded(events[: api.OPENING]))
+        first_token = record.started + self.timing.to_first_token(usage) * self.time_scale
+        await _until(first_token)
+        cache.store(lookup.entries)
+        record.first_token = time.monotonic()
+        if request.stream:
+            await stream.write(_encoded(events[api.OPENING : pause]))
+        if record.fault:
+            return _drop(http)
+        await _until(first_token + self.timing.to_decode(usage) * self.time_scale)
+        if not request.stream:
+            return web.json_response(api.whole(request, reply, reported))
+        await stream.write_eof(_encoded(events[pause:]) + (b"data: [DONE]\n\n" if request.api == "chat" else b""))
+        return stream
+
+
+async def _called(hook: Hook[T], request: Request) -> T:
+    result = hook(request)
+    return await result if inspect.isawaitable(result) else result
+
+
+async def _until(moment: float) -> None:
+    """Waiting for a moment, not a span, hides the simulator's own work inside the simulated time."""
+    if (delay := moment - time.monotonic()) > 0:
+        await asyncio.sleep(delay)
+
+
+def _encoded(events: Iterable[Json]) -> bytes:
+    return "".join(
+        (f"event: {event['type']}\n" if "type" in event else "") + f"data: {compact(event)}\n\n"
+        for event in events
+        if event is not DECODING
+    ).encode()
+
+
+def _error(api: ModuleType, fault: Status) -> web.Response:
+    body = api.error(fault) if isinstance(fault.body, str) else fault.body
+    return web.json_response(body, status=fault.status, headers=fault.headers)
+
+
+def _drop(http: web.Request) -> web.Response:
+    if http.transport:
+        http.transport.close()
+    return web.Response()

@@ -1,0 +1,98 @@
+"""Find the passages of a text that share a question's keywords."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_MAX_PASSAGE = 400
+_MAX_HITS = 3
+
+_HEADER = re.compile(r'^\[(?:block (.+?)(?: [^\s=]+="(?:[^"\\\n]|\\.)*")*|document .*)\]$', re.MULTILINE)
+_ESCAPE = re.compile(r"(?:^([ \t]*)\\(?=\\*\[(?:block|document)\b)|(===)\\(?=\\*END_FIXED))", re.M | re.I)
+_SENTENCE_END = re.compile(r"(?<=[a-z\d)]{3}[.!?])\s+(?![a-z\d])|(?<=[。！？])|\n\s*\n")
+# Chinese and Japanese have no spaces, so there each character counts as a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]{2,}")
+_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|(?<!s)s|ly|al)$")
+_QUOTED = re.compile(r'["“]([^"“”\n]+)["”]')
+_COMMON = """about after all also an and answer any are as at be been before block by can cite contract could details
+    did do document documents does each find for from give has have highlight how if in into is it its list long many
+    may much must no not now of on one only or other parts passage please quote related say says shall should so such
+    tell than that the their them then there these they this those to under us was we well were what when where whether
+    which who whom whose why will with would yes you your"""
+_STOP_WORDS = frozenset(_COMMON.split())
+
+
+class Passage(NamedTuple):
+    quote: str
+    block_id: str | None
+
+
+class Index:
+    """The passages of a text, by the word stems that they hold."""
+
+    def __init__(self, text: str) -> None:
+        self.passages = [Passage(quote, block_id) for block_id, body in _blocks(text) for quote in _sentences(body)]
+        self._places: defaultdict[str, list[int]] = defaultdict(list)
+        for place, passage in enumerate(self.passages):
+            for stem in keywords(passage.quote):
+                self._places[stem].append(place)
+
+    def search(self, question: str) -> list[Passage]:
+        """The best matches first. Words that the question puts in quotation marks are its subject."""
+        subject = keywords(" ".join(_QUOTED.findall(question)))
+        stems = keywords(question)
+        needed = min(2, len(subject) or math.ceil(len(stems) / 2))
+        matches = Counter(place for stem in subject or stems for place in self._places.get(stem, ()))
+        scores = {place: 0.0 for place, count in matches.items() if count >= needed}
+        for stem in sorted(stems):
+            places = self._places.get(stem, ())
+            for place in scores.keys() & places:
+                scores[place] += math.log(1 + len(self.passages) / len(places)) * (3 if stem in subject else 1)
+        best = heapq.nsmallest(_MAX_HITS, scores, key=lambda place: (-scores[place], place))
+        return [self.passages[place] for place in best if scores[place] >= 0.75 * scores[best[0]]]
+
+
+index_of = lru_cache(maxsize=64)(Index)
+
+
+def keywords(text: str) -> set[str]:
+    return set(map(_stem, set(_WORD.findall(text.lower())) - _STOP_WORDS))
+
+
+def shortened(text: str, limit: int) -> str:
+    """The start of `text`, ending between words where it can."""
+    if len(text) <= limit:
+        return text
+    words = re.match(r".*\S(?=\s)", text[: limit + 1], re.DOTALL)
+    return words[0] if words else text[:limit]
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    return _ENDING.sub("", word)[:6]
+
+
+def _blocks(text: str) -> Iterator[tuple[str | None, str]]:
+    """Each block's id and text, as it was before rendering. A text with no headers is one block with no id."""
+    opening, *parts = _HEADER.split(text)
+    if not parts:
+        yield None, opening
+    for block_id, body in zip(parts[::2], parts[1::2], strict=True):
+        if block_id:
+            yield block_id, _ESCAPE.sub(r"\1\2", body) if "\\" in body else body
+
+
+def _sentences(text: str) -> Iterator[str]:
+    for sentence in map(str.strip, _SENTENCE_END.split(text)):
+        start = 0
+        while start < len(sentence):
+            piece = shortened(sentence[start : start + _MAX_PASSAGE + 1], _MAX_PASSAGE)
+            start += len(piece)
+            if piece.strip():
+                yield piece.strip()
