@@ -1,0 +1,84 @@
+"""Pair the entries of an output with those of its repair by what they claim, wherever they stand."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+from rapidfuzz import fuzz
+
+from ..core.walk import Steps, fields_of, walk
+
+Values = dict[str, Any]
+"""An entry's repairable fields."""
+
+
+def counterparts(
+    original: object, updated: object, names: Sequence[str], wanted: Collection[Steps]
+) -> Iterator[tuple[Steps, Values]]:
+    """For each wanted entry, the values of the updated entry that makes the same claim, if there is one."""
+    offered = _by_claim(updated, names)
+    for claim, group in _by_claim(original, names).items():
+        if any(steps in wanted for steps in group):
+            settled = [values for steps, values in group.items() if steps not in wanted]
+            # Repeating a sibling's good quote is a way of withdrawing the bad one.
+            for steps, values in _most_alike(group, list(offered.get(claim, {}).values())):
+                if steps in wanted and values not in settled:
+                    yield steps, values
+
+
+def _most_alike(group: dict[Steps, Values], offers: list[Values]) -> Iterator[tuple[Steps, Values]]:
+    """Entries that claim the same thing are paired one to one, the most similar first."""
+    old, new = {steps: repr(values) for steps, values in group.items()}, dict(enumerate(map(repr, offers)))
+    pairs = [(steps, index) for steps in old for index in new]
+    for steps, index in sorted(pairs, key=lambda pair: -fuzz.ratio(old[pair[0]], new[pair[1]])):
+        if steps in old and index in new:
+            del old[steps], new[index]
+            yield steps, offers[index]
+
+
+def _by_claim(output: object, names: Sequence[str]) -> dict[object, dict[Steps, Values]]:
+    """An entry's claim is its other fields and those of everything around it, since a citation may be nested."""
+    nodes = dict(walk(output))
+    repairable = {steps: values for steps, node in nodes.items() if (values := _values(node, names))}
+    holders = {steps[:depth] for steps in repairable for depth in range(len(steps) + 1)}
+    children = defaultdict(list)
+    for steps in list(nodes)[1:]:
+        children[steps[:-1]].append(steps)
+
+    @cache
+    def content(steps: Steps) -> str:
+        node = nodes[steps]
+        if not isinstance(node, list | tuple | set | frozenset | Mapping) and not fields_of(node):
+            return "" if node is None else repr(node)
+        # A collection may lose or reorder its cited members without changing what the others claim.
+        is_collection = not fields_of(node) or isinstance(node, Mapping)
+        parts = [
+            (repr(child[-1]) if fields_of(node) else "", content(child))
+            for child in children[steps]
+            if child[-1] not in names and not (is_collection and child in holders) and not _generated(node, child[-1])
+        ]
+        stated = [f"{name}:{len(text)}:{text}" for name, text in parts if text]
+        return ",".join(sorted(stated) if isinstance(node, Mapping) else stated)
+
+    groups: dict[object, dict[Steps, Values]] = defaultdict(dict)
+    for steps, values in repairable.items():
+        around = [nodes[steps[:depth]] for depth in range(len(steps) + 1)]
+        route = [step for step, parent in zip(steps, around, strict=False) if fields_of(parent)]
+        claim = (*route, *map(type, around), *(content(steps[:depth]) for depth in range(len(steps) + 1)))
+        groups[claim][steps] = values
+    return groups
+
+
+def _values(node: object, names: Sequence[str]) -> Values:
+    fields = fields_of(node)
+    return {name: fields[name] for name in names if name in fields}
+
+
+def _generated(node: object, name: Any) -> bool:
+    """A default factory may give a new id or time on each parse, which the model did not claim."""
+    field = type(node).model_fields.get(name) if isinstance(node, BaseModel) else None
+    return bool(field and field.default_factory) and name not in getattr(node, "model_fields_set", ())

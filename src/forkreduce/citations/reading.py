@@ -1,0 +1,106 @@
+"""Consecutive blocks read as one text, in which a quote can run on from block to block."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, groupby
+
+from ..core.documents import Block, Span
+from .boundaries import is_boundary
+from .folding import Folded, find_all
+from .typography import respelled, skeleton
+
+
+@dataclass(frozen=True)
+class Passage:
+    reading: Reading
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.reading.text[self.start : self.end]
+
+    @property
+    def block_id(self) -> str:
+        """The block in which it starts."""
+        return self.reading.block_at(self.start)
+
+    @property
+    def spans(self) -> list[Span]:
+        return self.reading.spans(self.start, self.end)
+
+
+class Reading:
+    """The given pieces of blocks, joined by line breaks."""
+
+    def __init__(self, pieces: Sequence[Span], blocks: dict[str, Block]) -> None:
+        self._pieces = pieces
+        self._blocks = blocks
+        self._starts = list(accumulate((len(piece.text) + 1 for piece in pieces), initial=0))
+        self._ranges: dict[str, tuple[int, int]] = {}
+        for piece, start in zip(pieces, self._starts, strict=False):
+            self._ranges[piece.block] = (self._ranges.get(piece.block, (start,))[0], start + len(piece.text))
+        self.text = "\n".join(piece.text for piece in pieces)
+
+    def range_of(self, block_id: str | None) -> tuple[int, int]:
+        """A block's place in the text. None stands for every block."""
+        return (0, len(self.text)) if block_id is None else self._ranges.get(block_id, (0, 0))
+
+    def block_at(self, offset: int) -> str:
+        return self._pieces[bisect_right(self._starts, offset) - 1].block
+
+    def verbatim(self, quote: str, block_id: str | None) -> Iterator[Passage]:
+        """Passages that equal the quote to the character. This needs no normalised copy."""
+        for start in find_all(self.text, quote, *self.range_of(block_id)):
+            if self._stands_alone(start, start + len(quote)):
+                yield Passage(self, start, start + len(quote))
+
+    def exact(self, quote: str, block_id: str | None) -> Iterator[Passage]:
+        """Passages that equal the quote once whitespace is collapsed."""
+        words = quote.split()
+        for start, end in self._unspaced.find(quote, *self.range_of(block_id)):
+            if self._stands_alone(start, end) and self.text[start:end].split() == words:
+                yield Passage(self, start, end)
+
+    def retyped(self, quote: str, block_id: str | None) -> Iterator[Passage]:
+        """Passages that differ from the quote in typography alone."""
+        for start, end in self._skeleton.find(quote, *self.range_of(block_id)):
+            found = is_boundary(self.text, end) and respelled(quote, self.text, start, end)
+            if found and self._stands_alone(*found):
+                yield Passage(self, *found)
+
+    def spans(self, start: int, end: int) -> list[Span]:
+        """One span for each block that the range touches."""
+        touched = range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, end))
+        spans = []
+        for block_id, group in groupby(touched, lambda index: self._pieces[index].block):
+            indexes = list(group)
+            first, last = self._in_block(indexes[0], start), self._in_block(indexes[-1], end)
+            text = self._blocks[block_id].text[first:last]
+            first += len(text) - len(text.lstrip())
+            if text := text.strip():
+                spans.append(replace(self._pieces[indexes[0]], start=first, end=first + len(text), text=text))
+        return spans
+
+    def _in_block(self, index: int, offset: int) -> int:
+        piece = self._pieces[index]
+        return min(piece.start + max(offset - self._starts[index], 0), piece.end)
+
+    def _stands_alone(self, start: int, end: int) -> bool:
+        return is_boundary(self.text, start) and is_boundary(self.text, end)
+
+    @cached_property
+    def _unspaced(self) -> Folded:
+        return Folded(self.text, _without_whitespace)
+
+    @cached_property
+    def _skeleton(self) -> Folded:
+        return Folded(self.text, skeleton)
+
+
+def _without_whitespace(text: str) -> str:
+    return "".join(text.split())
