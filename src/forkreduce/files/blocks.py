@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ..core.documents import Block, Document
 from ..core.errors import ForkReduceError
@@ -13,7 +14,7 @@ from ..core.text import clean_text
 # A block's header takes about seven tokens, so blocks of this size keep headers under a tenth of the text.
 _SHORT = 350
 _LONG = 2000
-_LONGEST_HEADING = 200
+LONGEST_TITLE = 150
 
 _STOP = r"""(?:[.!?][)\]"'”’]*(?=\s|$)|[。！？][）」』”]*)"""
 _FULL_STOP = re.compile(_STOP + "$")
@@ -28,6 +29,10 @@ _CUTS = [
         r"[^\w.,-]",
     )
 ]
+_SENTENCE_GAP = re.compile(r"(?<=[^\W\d]{4}[.:])\s+")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# One between digits stays: it tells "1 500" from two numbers.
+_NO_BREAK_SPACE = re.compile(r"\xa0(?:(?<!\d.)|(?!\d))")
 _NUMBERED_TITLE = re.compile(
     r"(?P<label>(?:(?i:article|section|clause|schedule|exhibit|annex|appendix|part)\s+(?:\d+(?:\.\d+)*|[IVXL]+|[A-Z])\b"
     r"[.:]?|\d{1,2}(?:\.\d{1,2})+\.?|\d{1,2}\.))[\s–—-]*(?P<title>[^\W\d][^.\n]{2,80})(?:\.(?:\s|$)|\n|$)"
@@ -47,7 +52,7 @@ def to_document(paragraphs: Iterable[Paragraph], doc_id: str, unread_pages: Sequ
     if not tidy:
         raise ForkReduceError("It holds no text.", code="no_text")
     if not any(paragraph.heading for paragraph in tidy):
-        tidy = [replace(paragraph, heading=numbered_title(paragraph.text)) for paragraph in tidy]
+        tidy = [clause for paragraph in tidy for clause in _clauses(paragraph)]
     return Document(doc_id=doc_id, blocks=list(_blocks(tidy)), unread_pages=list(unread_pages))
 
 
@@ -65,7 +70,17 @@ def ends_sentence(text: str) -> bool:
 
 
 def _tidy(text: str) -> str:
-    return "\n".join(line.rstrip() for line in clean_text(text).split("\n")).strip()
+    text = _NO_BREAK_SPACE.sub(" ", clean_text(_TERMINAL_COLOUR.sub("", text)))
+    return "\n".join(line.rstrip() for line in text.split("\n")).strip()
+
+
+def _clauses(paragraph: Paragraph) -> Iterator[Paragraph]:
+    """Find numbered titles, also where an export ran a whole page into one paragraph."""
+    text = paragraph.text
+    candidates = (match.end() for match in _SENTENCE_GAP.finditer(text))
+    starts = [start for start in candidates if numbered_title(text[start : start + LONGEST_TITLE])]
+    for start, end in pairwise([0, *starts, len(text)]):
+        yield Paragraph(text[start:end], paragraph.page, numbered_title(text[start:end]))
 
 
 def _blocks(paragraphs: Iterable[Paragraph]) -> Iterator[Block]:
@@ -73,7 +88,7 @@ def _blocks(paragraphs: Iterable[Paragraph]) -> Iterator[Block]:
     pieces = (piece for paragraph in paragraphs for piece in _pieces(paragraph))
     for number, group in enumerate(_groups(pieces), 1):
         heading = next((piece.heading for piece in reversed(group) if piece.heading), heading)
-        meta = {"page": str(group[0].page or ""), "heading": " ".join(heading[:_LONGEST_HEADING].split())}
+        meta = {"page": str(group[0].page or ""), "heading": " ".join(heading[:LONGEST_TITLE].split())}
         text = "\n".join(piece.text for piece in group)
         yield Block(block_id=f"b{number}", text=text, meta={key: value for key, value in meta.items() if value})
 
@@ -120,5 +135,4 @@ def _starts_a_block(piece: Paragraph, previous: Paragraph, size: int) -> bool:
 
 
 def _is_only_a_heading(paragraph: Paragraph) -> bool:
-    text = paragraph.text.strip("#=-. \n")
-    return bool(paragraph.heading) and len(text) <= len(paragraph.heading)
+    return bool(paragraph.heading) and len(paragraph.text.strip("#=-. \n")) <= len(paragraph.heading)

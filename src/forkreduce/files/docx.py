@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, parse
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ..core.errors import ForkReduceError
-from .blocks import Paragraph, numbered_title
+from .blocks import LONGEST_TITLE, Paragraph, numbered_title
 from .docx_styles import Numbering, Styles, is_on, value
 from .limits import MAX_WORD_XML_BYTES, check_size
 from .markup import integer, lowered, raised, struck, table_text
@@ -23,7 +23,6 @@ _SYMBOLS = {
     "Symbol": dict(zip(b"\x2d\x6d\xa3\xb0\xb1\xb3\xb4\xb7\xb8\xb9\xd2\xd3\xd4", "−μ≤°±≥×•÷≠®©™", strict=True)),
     "Wingdings": dict(zip(b"\x6f\x71\x72\xa8\x78\xfd\xfe\xfb\xfc", "☐☐☐☐☒☒☑✗✓", strict=True)),
 }
-_LONGEST_TITLE = 120
 
 
 def read_docx(data: bytes) -> list[Paragraph]:
@@ -142,7 +141,7 @@ class _Reader:
         if not self._styles.is_heading(element):
             return Paragraph(text)
         # Contracts often set whole clauses in a heading style, for the sake of its numbers.
-        return Paragraph(text, heading=numbered_title(text) if len(text) > _LONGEST_TITLE else text)
+        return Paragraph(text, heading=numbered_title(text) if len(text) > LONGEST_TITLE else text)
 
     def _cells(self, row: Element) -> list[str]:
         cells = [""] * _columns(row, "trPr/gridBefore", 0)

@@ -2,40 +2,47 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 import threading
 from contextlib import closing
 from itertools import groupby
+from typing import NamedTuple
 
-import pypdfium2 as pdfium
-import pypdfium2.raw as raw
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+from pypdfium2 import raw
 
 from ..core.errors import ForkReduceError
 from .blocks import Paragraph
 from .limits import MAX_PAGES, MAX_TEXT_BYTES, check_size
 from .markup import raised
 from .pdf_layout import Box, Line, to_paragraphs
-from .pdf_scans import is_unreadable
+from .pdf_scans import is_garbled, is_scanned
 
-# pdfium is not thread-safe, even across documents. Its objects are closed under the lock too, not left to the collector.
+# pdfium is not thread-safe, even across documents. So its objects are also closed under the lock.
 _PDFIUM = threading.Lock()
 # pdfium gives a hyphen at a line's end as U+0002, with no line break after it.
 _LINE = re.compile(r"[^\s\x02](?:[^\r\n\x02]*[^\s\x02])?\x02?|\x02")
 
 
+class _Page(NamedTuple):
+    lines: list[Line]
+    is_whole: bool
+
+
 def read_pdf(data: bytes, partial: bool) -> tuple[list[Paragraph], list[int]]:
     """The paragraphs, and the numbers of the pages that could not be read."""
     pages = _read_pages(data)
-    unread = [number for number, lines in enumerate(pages, 1) if lines is None]
-    if unread and not any(pages):
+    unread = [number for number, page in enumerate(pages, 1) if not page.is_whole]
+    if unread and not any(page.lines for page in pages):
         raise ForkReduceError("It is a scan, or has no readable text. Run OCR on it first.", code="scanned_file")
     if unread and not partial:
         raise ForkReduceError(
-            f"There is a scan, or no readable text, on {_page_list(unread)} of {len(pages)}. Run OCR on it first, "
-            "or use load(path, partial=True) to read the other pages.",
+            f"It has scanned or unreadable content on {_page_list(unread)} of {len(pages)}. Run OCR on it first, "
+            "or use load(path, partial=True) to read the rest.",
             code="scanned_pages",
         )
-    return to_paragraphs([lines or [] for lines in pages]), unread
+    return to_paragraphs([page.lines for page in pages]), unread
 
 
 def _page_list(numbers: list[int]) -> str:
@@ -44,7 +51,7 @@ def _page_list(numbers: list[int]) -> str:
     return f"pages {ranges}" if len(numbers) > 1 else f"page {ranges}"
 
 
-def _read_pages(data: bytes) -> list[list[Line] | None]:
+def _read_pages(data: bytes) -> list[_Page]:
     # pdfium would open what is left of a file that was cut off, and say nothing.
     if b"%%EOF" not in data.rstrip(b"\0 \r\n")[-65536:]:
         raise ForkReduceError("It is damaged (cut short), or not a PDF.", code="damaged_file")
@@ -53,13 +60,15 @@ def _read_pages(data: bytes) -> list[list[Line] | None]:
             _check(pdf)
             pages, size = [], 0
             for index in range(len(pdf)):
-                pages.append(lines := _read_page(pdf, index))
-                size += sum(len(line.text) for line in lines or ())
+                pages.append(_read_page(pdf, index))
+                size += sum(len(line.text) for line in pages[-1].lines)
                 check_size(size, MAX_TEXT_BYTES, "Its text")
             return pages
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise ForkReduceError("It is encrypted. Save a copy without the password.", code="encrypted_file") from error
+            raise ForkReduceError(
+                "It is encrypted. Save a copy without the password.", code="encrypted_file"
+            ) from error
         raise ForkReduceError(f"It is damaged, or not a PDF. {error}", code="damaged_file") from error
 
 
@@ -70,7 +79,7 @@ def _check(pdf: pdfium.PdfDocument) -> None:
         raise ForkReduceError("It is an XFA form. Print it to a plain PDF first.", code="unknown_file_type")
 
 
-def _read_page(pdf: pdfium.PdfDocument, index: int) -> list[Line] | None:
+def _read_page(pdf: pdfium.PdfDocument, index: int) -> _Page:
     with closing(pdf[index]) as page:
         # Makes filled-in fields and typed-on notes part of the text, which shows once the page is opened again.
         if raw.FPDFPage_GetAnnotCount(page):
@@ -78,7 +87,7 @@ def _read_page(pdf: pdfium.PdfDocument, index: int) -> list[Line] | None:
     with closing(pdf[index]) as page:
         with closing(page.get_textpage()) as text_page:
             lines = _lines(text_page)
-        return None if is_unreadable(page, lines) else lines
+        return _Page([], False) if is_garbled(lines) else _Page(lines, not is_scanned(page, lines))
 
 
 def _lines(page: pdfium.PdfTextPage) -> list[Line]:
@@ -90,10 +99,20 @@ def _lines(page: pdfium.PdfTextPage) -> list[Line]:
 
 
 def _line(page: pdfium.PdfTextPage, match: re.Match[str]) -> Line:
-    first, middle, last = (_box(page, i) for i in (match.start(), sum(match.span()) // 2, match.end() - 1))
+    start, end = match.span()
+    # A space may be one that pdfium added, which has no size or font.
+    samples = (start, (start + end) // 2 - match.string[(start + end) // 2].isspace(), end - 1)
+    first, middle, last = (_box(page, index) for index in samples)
     text = match[0].replace("\x02", "-").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    upright = not 0.5 < raw.FPDFText_GetCharAngle(page, match.start()) < 5.8  # italics count as a slight angle
-    return Line(text, first.around(last), sorted(box.height for box in (first, middle, last))[1], upright)
+    upright = not 0.5 < raw.FPDFText_GetCharAngle(page, start) < 5.8  # italics count as a slight angle
+    size = sorted(box.height for box in (first, middle, last))[1]
+    return Line(text, first.around(last), size, upright, all(_is_bold(page, index) for index in samples))
+
+
+def _is_bold(page: pdfium.PdfTextPage, index: int) -> bool:
+    font_name = ctypes.create_string_buffer(128)
+    raw.FPDFText_GetFontInfo(page, index, font_name, len(font_name), None)
+    return b"bold" in font_name.value.lower()
 
 
 def _box(page: pdfium.PdfTextPage, index: int) -> Box:

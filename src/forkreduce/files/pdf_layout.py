@@ -9,7 +9,7 @@ from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
-from .blocks import Paragraph, ends_sentence, numbered_title
+from .blocks import LONGEST_TITLE, Paragraph, ends_sentence, numbered_title
 
 # Ordering compares every pair of runs. A page with more is a table or a chart, which is best left as drawn.
 _MOST_RUNS = 150
@@ -42,6 +42,7 @@ class Line:
     size: float
     """The height of its type."""
     upright: bool
+    bold: bool
 
 
 class _Run:
@@ -57,18 +58,28 @@ class _Run:
 
 
 def to_paragraphs(pages: list[list[Line]]) -> list[Paragraph]:
-    body_size = _usual_size([line for lines in pages for line in lines])
+    body_size = _usual_size([line for page in pages for line in page])
+    # Page headers and footers come back at the same height, with only their numbers changed.
+    uses = Counter(place for page in pages for place in set(map(_place, page)))
+
+    def stands_out(line: Line) -> bool:
+        return line.upright and (line.bold or line.size > 1.2 * body_size) and uses[_place(line)] < 3
+
     return [
-        _paragraph(lines, number, body_size)
+        _paragraph(lines, number, all(map(stands_out, lines)))
         for number, page in enumerate(pages, 1)
         for lines in _split(_in_reading_order(page), _ends_paragraph)
     ]
 
 
-def _paragraph(lines: list[Line], page: int, body_size: float) -> Paragraph:
+def _place(line: Line) -> tuple[str, int]:
+    return "".join(filter(str.isalpha, line.text)), round(line.box.top)
+
+
+def _paragraph(lines: list[Line], page: int, stands_out: bool) -> Paragraph:
     text = "\n".join(line.text for line in lines)
-    is_large = len(lines) <= 3 and all(line.upright and line.size > 1.2 * body_size for line in lines)
-    return Paragraph(text, page, text if is_large and any(map(str.isalpha, text)) else numbered_title(text))
+    is_title = stands_out and len(text) <= LONGEST_TITLE and any(map(str.isalpha, text))
+    return Paragraph(text, page, text if is_title else numbered_title(text))
 
 
 def _usual_size(lines: list[Line]) -> float:
@@ -99,8 +110,9 @@ def _ends_paragraph(line: Line, following: Line) -> bool:
     has_gap = line.box.bottom - following.box.top > 0.5 * line.size
     is_short = following.box.right - line.box.right > 2 * line.size
     is_indented = following.box.left - line.box.left > 0.7 * line.size
-    changes_size = abs(line.size - following.size) > 0.15 * line.size
-    return has_gap or changes_size or (ends_sentence(line.text) and (is_short or is_indented))
+    changes_type = abs(line.size - following.size) > 0.15 * line.size or line.bold != following.bold
+    may_end = ends_sentence(line.text) or bool(numbered_title(following.text))
+    return has_gap or changes_type or (may_end and (is_short or is_indented))
 
 
 def _in_reading_order(lines: list[Line]) -> list[Line]:
