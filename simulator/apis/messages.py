@@ -21,6 +21,10 @@ _ERRORS = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+_DELTAS: dict[str, tuple[Json, str, str]] = {
+    "text": ({"text": ""}, "text_delta", "text"),
+    "tool_use": ({"input": {}}, "input_json_delta", "partial_json"),
+}
 _STOPS = {"length": "max_tokens", "refusal": "refusal", "content_filter": "refusal"}
 
 
@@ -62,15 +66,11 @@ def whole(request: Request, reply: Reply, usage: Usage | None) -> Json:
 
 def events(request: Request, reply: Reply, usage: Usage | None) -> Iterator[Json]:
     message = whole(request, reply, usage)
-    opening = {"content": [], "stop_reason": None, "usage": {**message["usage"], "output_tokens": 0}}
+    opening: Json = {"content": [], "stop_reason": None, "usage": {**message["usage"], "output_tokens": 0}}
     yield {"type": "message_start", "message": message | opening}
     texts = [*filter(None, [reply.text]), *(call.arguments for call in reply.calls)]
     for index, (block, text) in enumerate(zip(message["content"], texts, strict=True)):
-        empty, kind, key = (
-            ({"text": ""}, "text_delta", "text")
-            if "text" in block
-            else ({"input": {}}, "input_json_delta", "partial_json")
-        )
+        empty, kind, key = _DELTAS[block["type"]]
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         for piece in halves(text):
             yield {"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}}

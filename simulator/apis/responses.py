@@ -53,7 +53,7 @@ def events(request: Request, reply: Reply, usage: Usage | None) -> Iterator[Json
 
 
 def _events(response: Json) -> Iterator[Json]:
-    opening = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    opening: Json = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield {"type": "response.created", "response": response | opening}
     for index, item in enumerate(response["output"]):
         empty: Json = {"content": []} if "content" in item else {"arguments": ""}

@@ -14,7 +14,7 @@ from ._filling import Filler
 from ._scalars import Schema
 from ._search import Index, Passage, index_of
 
-_TOOL_SUFFIX = re.compile(r"Reply by calling the `([^`\n]+)` tool\.\s*\Z")
+_NAMED = re.compile(r"`([\w-]+)`")
 _SCHEMA_SUFFIX = re.compile(r"^[^\n]*\bschema\b[^\n]*:\s*^(?=\{)", re.MULTILINE | re.IGNORECASE)
 # Words that tell feedback on the last reply from a new question on the same branch.
 _FEEDBACK = re.compile(
@@ -93,15 +93,11 @@ def split_prompt(prompt: Prompt) -> tuple[str, list[str]]:
 
 def _ask(tail: str, prompt: Prompt) -> _Ask:
     """Part a tail from the closing words that name its output."""
-    if (named := _TOOL_SUFFIX.search(tail)) and named[1] in prompt.tools:
-        return _Ask(tail[: named.start()], named[1], prompt.tools[named[1]])
-    if not prompt.must_call and (stated := _stated_schema(tail)):
-        return stated
-    opening, _, closing = tail.rstrip().rpartition("\n")
-    for word in re.findall(r"\w+", closing) if "tool" in closing else ():
-        if word in prompt.tools:
-            return _Ask(opening or closing, word, prompt.tools[word])
-    return _Ask(tail, None, None)
+    text, _, closing = tail.rstrip().rpartition("\n")
+    for name in reversed(_NAMED.findall(closing)):
+        if name in prompt.tools:
+            return _Ask(text or closing.replace(name, ""), name, prompt.tools[name])
+    return _stated_schema(tail) or _Ask(tail, None, None)
 
 
 def _stated_schema(text: str) -> _Ask | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ LABEL_FIELDS = ("topic", "title", "label", "question", "id")
 _ID_LINE = re.compile(r"^id: (.*)$", re.MULTILINE)
 _QUESTION = re.compile(r"^question: (.*(?:\n  .*)*)", re.MULTILINE)
 _JSON_START = re.compile(r"^(?:json: )?(?=[{\[\"\d-]|true$|false$|null$)", re.MULTILINE)
-_NOT_PROSE = {"quote", "block_id", "source_ids", *LABEL_FIELDS}
+_NOT_PROSE = {"quote", "block_id", "source_ids", "round", *LABEL_FIELDS}
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,11 @@ class Listed:
     def as_fact(self) -> Fact:
         cited = [entry for _, entry in entries(self.value, "quote") if isinstance(entry["quote"], str)]
         passages = [Passage(entry["quote"], entry.get("block_id")) for entry in cited if entry["quote"]]
-        texts = [*_prose(self.value), *(passage.quote for passage in passages)]
         fields = self.value if isinstance(self.value, dict) else {}
-        text = max(texts[: len(texts) - len(passages)] or texts or [json.dumps(self.value)], key=len)
-        found = bool(passages) or (text != NOT_FOUND and fields.get("found") is not False)
+        rows = [row for _, row in entries(self.value, "source_ids")] or [self.value]
+        texts = dict.fromkeys(text for text in map(_main_text, rows) if text not in ("", NOT_FOUND))
+        text = " ".join(texts) or (passages[0].quote if passages else NOT_FOUND)
+        found = bool(passages) or (bool(texts) and fields.get("found") is not False)
         return Fact(text, passages, found, self.id, self.question, fields)
 
 
@@ -76,7 +77,8 @@ def _json_in(body: str) -> Any:
         return None
 
 
-def _prose(value: Any) -> Iterator[str]:
-    for steps, node in walk(value):
-        if isinstance(node, str) and node and _NOT_PROSE.isdisjoint(steps):
-            yield node
+def _main_text(value: Any) -> str:
+    """The longest string of a value, or else its first number."""
+    leaves = [node for steps, node in walk(value) if _NOT_PROSE.isdisjoint(steps)]
+    numbers = (str(node) for node in leaves if type(node) in (int, float))
+    return max((node for node in leaves if isinstance(node, str)), key=len, default="") or next(numbers, "")

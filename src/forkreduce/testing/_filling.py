@@ -64,18 +64,18 @@ class Filler:
         if item.get("$ref") in self.inside:
             return []
         groups = self._groups(item, facts, name, schema.get("maxItems"))
-        groups += [facts] * (schema.get("minItems", 0) - len(groups))
+        groups += [list(facts)] * (schema.get("minItems", 0) - len(groups))
         return [self.fill(item, group, name.removesuffix("s")) for group in groups]
 
-    def _groups(self, item: Schema, facts: Sequence[Fact], name: str, most: int | None) -> list[Sequence[Fact]]:
+    def _groups(self, item: Schema, facts: Sequence[Fact], name: str, most: int | None) -> list[list[Fact]]:
         """The facts behind each entry of a list."""
         fields = self.fields(item)
         if "source_ids" in fields:
             rows = len(facts) if most is None else min(most, len(facts))
-            return [facts[row::rows] for row in range(rows)]
+            return [list(facts[row::rows]) for row in range(rows)]
         if "quote" in fields or name in ("quotes", "block_ids"):
-            return [*([replace(fact, passages=[passage])] for fact in facts for passage in fact.passages)][:most]
-        return [*([fact] for fact in facts if fact.found or (fields and fact.input_id))][:most]
+            return [[replace(fact, passages=[passage])] for fact in facts for passage in fact.passages][:most]
+        return [[fact] for fact in facts if fact.found or (fields and fact.input_id)][:most]
 
 
 def _branches(schema: Schema) -> list[Schema]:
