@@ -107,7 +107,8 @@ def _stated_schema(text: str) -> _Ask | None:
         except ValueError:
             continue
         if "properties" in schema or "$ref" in schema:
-            return _Ask(text[: heading.start()], None, schema)
+            lines = text[: heading.start()].split("\n")
+            return _Ask("\n".join(line for line in lines if f"`{schema.get('title')}`" not in line), None, schema)
     return None
 
 

@@ -44,11 +44,10 @@ class Index:
                 self._places[stem].append(place)
 
     def search(self, question: str) -> list[Passage]:
-        """The best matches first. Words that the question puts in quotation marks are its subject."""
-        subject = keywords(" ".join(_QUOTED.findall(question)))
+        """The best matches first."""
         stems = keywords(question)
-        needed = min(2, len(subject) or math.ceil(len(stems) / 2))
-        matches = Counter(place for stem in subject or stems for place in self._places.get(stem, ()))
+        subject, needed = _subject(question)
+        matches = Counter(place for stem in subject for place in self._places.get(stem, ()))
         scores = {place: 0.0 for place, count in matches.items() if count >= needed}
         for stem in sorted(stems):
             places = self._places.get(stem, ())
@@ -71,6 +70,14 @@ def shortened(text: str, limit: int) -> str:
         return text
     words = re.match(r".*\S(?=\s)", text[: limit + 1], re.DOTALL)
     return words[0] if words else text[:limit]
+
+
+def _subject(tail: str) -> tuple[set[str], int]:
+    """The words in quotation marks, or else those of the questions in a tail, and how many of them must match."""
+    if quoted := keywords(" ".join(_QUOTED.findall(tail))):
+        return quoted, min(2, len(quoted))
+    asked = keywords(" ".join(part for part in _SENTENCE_END.split(tail) if "?" in part)) or keywords(tail)
+    return asked, 1 if len(asked) <= 2 else 2
 
 
 @lru_cache(maxsize=50_000)
