@@ -58,6 +58,7 @@ def _read_pages(data: bytes) -> list[_Page]:
     try:
         with _PDFIUM, closing(pdfium.PdfDocument(data)) as pdf:
             _check(pdf)
+            pdf.init_forms()  # draws the values of fields that were saved without a drawing
             pages, size = [], 0
             for index in range(len(pdf)):
                 pages.append(_read_page(pdf, index))

@@ -15,14 +15,14 @@ _OTHER_FORMATS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 def decode_text(data: bytes) -> str:
     """The text that a text file's bytes stand for, in whichever encoding it was saved."""
     with needs_extra("files", "Reading a text file"):
-        from charset_normalizer import from_bytes
+        import chardet
     check_size(len(data), MAX_TEXT_BYTES, "Its text")
     if data.startswith(_OTHER_FORMATS):
         raise ForkReduceError("It is a PDF, Office or RTF file under a text file's name.", code="unknown_file_type")
-    match = from_bytes(data).best()
-    if match is None:
+    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    if encoding is None:
         raise ForkReduceError("It is not text in a known encoding. Save it as UTF-8.", code="damaged_file")
-    return str(match)
+    return data.decode(encoding, errors="replace")
 
 
 def split_text(text: str, *, doc_id: str = "doc") -> Document:
