@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import zipfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -68,7 +69,8 @@ def test_numbered_titles_are_headings_even_inside_a_paragraph():
     assert [heading for heading, _ in outline(document)] == ["1. Fees", "2. Term"]
 
 
-def test_no_break_spaces_and_colour_codes_are_tidied():
+def test_accents_no_break_spaces_and_colour_codes_are_tidied():
+    assert text_of(split_text("cafe\u0301")) == "caf\xe9"
     assert text_of(split_text("\x1b[32mFee:\xa01\xa0500\xa0euro\x1b[0m")) == "Fee: 1\xa0500 euro"
 
 
@@ -339,6 +341,23 @@ def test_scanned_pages_are_named_or_listed(save, page):
 )
 def test_pages_that_hide_no_text_are_no_fault(save, page):
     assert load(save("a.pdf", pdf(lines("first"), page))).unread_pages == []
+
+
+def with_deflated(packed):
+    return pdf(FULL_PAGE, extra=[stream(packed.decode("latin-1"), "/Filter /FlateDecode")]).encode("latin-1")
+
+
+def test_corrupt_pdf_content_is_refused(save):
+    packed = zlib.compress(FULL_PAGE.encode())
+    assert SENTENCE in text_of(load(save("a.pdf", with_deflated(packed))))
+    assert SENTENCE in text_of(load(save("a.pdf", with_deflated(packed[:-4]))))  # some writers omit the checksum
+    assert refusal(save("a.pdf", with_deflated(packed[:60] + b"x" + packed[61:]))).code == "damaged_file"
+
+
+def test_a_small_pdf_that_unpacks_past_the_limit(save):
+    packer = zlib.compressobj()
+    first, following = (packer.compress(bytes(10_000_000)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    assert "1,000 MB" in refusal(save("a.pdf", with_deflated(first + following * 100))).message
 
 
 def test_pdfs_load_from_many_threads(save):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -71,6 +72,7 @@ def ends_sentence(text: str) -> bool:
 
 def _tidy(text: str) -> str:
     text = _NO_BREAK_SPACE.sub(" ", clean_text(_TERMINAL_COLOUR.sub("", text)))
+    text = unicodedata.normalize("NFC", text)
     return "\n".join(line.rstrip() for line in text.split("\n")).strip()
 
 

@@ -8,9 +8,10 @@ MB = 1_000_000
 MAX_FILE_BYTES = 500 * MB
 MAX_TEXT_BYTES = 50 * MB
 MAX_WORD_XML_BYTES = 100 * MB
+MAX_PDF_STREAM_BYTES = 1000 * MB
 MAX_PAGES = 10_000
 
 
 def check_size(size: int, limit: int, subject: str) -> None:
     if size > limit:
-        raise ForkReduceError(f"{subject} is over the limit of {limit // MB} MB.", code="file_too_large")
+        raise ForkReduceError(f"{subject} is over the limit of {limit // MB:,} MB.", code="file_too_large")

@@ -16,6 +16,7 @@ from ..core.errors import ForkReduceError
 from .blocks import Paragraph
 from .limits import MAX_PAGES, MAX_TEXT_BYTES, check_size
 from .markup import raised
+from .pdf_damage import check_ending, check_streams
 from .pdf_layout import Box, Line, to_paragraphs
 from .pdf_scans import is_garbled, is_scanned
 
@@ -52,12 +53,10 @@ def _page_list(numbers: list[int]) -> str:
 
 
 def _read_pages(data: bytes) -> list[_Page]:
-    # pdfium would open what is left of a file that was cut off, and say nothing.
-    if b"%%EOF" not in data.rstrip(b"\0 \r\n")[-65536:]:
-        raise ForkReduceError("It is damaged (cut short), or not a PDF.", code="damaged_file")
+    check_ending(data)
     try:
         with _PDFIUM, closing(pdfium.PdfDocument(data)) as pdf:
-            _check(pdf)
+            _check(pdf, data)
             pdf.init_forms()  # draws the values of fields that were saved without a drawing
             pages, size = [], 0
             for index in range(len(pdf)):
@@ -73,11 +72,14 @@ def _read_pages(data: bytes) -> list[_Page]:
         raise ForkReduceError(f"It is damaged, or not a PDF. {error}", code="damaged_file") from error
 
 
-def _check(pdf: pdfium.PdfDocument) -> None:
+def _check(pdf: pdfium.PdfDocument, data: bytes) -> None:
     if len(pdf) > MAX_PAGES:
         raise ForkReduceError(f"Its {len(pdf):,} pages are over the limit of {MAX_PAGES:,}.", code="file_too_large")
     if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
         raise ForkReduceError("It is an XFA form. Print it to a plain PDF first.", code="unknown_file_type")
+    # A file that only restricts printing or copying opens without a password, but its streams are still encrypted.
+    if raw.FPDF_GetSecurityHandlerRevision(pdf) < 0:
+        check_streams(data)
 
 
 def _read_page(pdf: pdfium.PdfDocument, index: int) -> _Page:
