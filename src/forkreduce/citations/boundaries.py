@@ -44,6 +44,14 @@ _JOINT = re.compile(
 )
 _REACH = 16
 
+# A hyphen, then a few lines of the margins with the page number among them, then the rest of the word.
+_MARGIN_LINES = r"(?:[^\sa-z].*\n\s*){0,2}"
+_BROKEN_OVER_PAGES = re.compile(
+    rf"(?<=[^\W\d_])[-\u2010\u00ad][^\S\n]*\n\s*{_MARGIN_LINES}(?:[-–—] ?|[Pp]age )?\d[\d of/–—\r-]*\n\s*"
+    rf"{_MARGIN_LINES}(?=[a-zß-ÿа-я])"
+)
+_PAGE_REACH = 400
+
 
 def is_unspaced(character: str) -> bool:
     """Whether it is a letter of a script that puts no spaces between words."""
@@ -68,4 +76,8 @@ def is_boundary(text: str, offset: int) -> bool:
     cut = len(before)
     if shapes[max(cut - 1, 0) : cut + 1] == "aa":
         return False
-    return not any(joint.start() <= cut <= joint.end() for joint in _JOINT.finditer(shapes))
+    joints = [(cut, joint) for joint in _JOINT.finditer(shapes)]
+    if "\n" in shapes[max(cut - 3, 0) : cut + 3]:
+        breaks = _BROKEN_OVER_PAGES.finditer(text, max(offset - _PAGE_REACH, 0), offset + _PAGE_REACH)
+        joints += [(offset, joint) for joint in breaks]
+    return not any(joint.start() <= at <= joint.end() for at, joint in joints)

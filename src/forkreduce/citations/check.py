@@ -34,7 +34,7 @@ class CitationCheck:
     def __call__(self, output: object, *, documents: DocumentIndex) -> list[CheckFailure]:
         sources = Sources.of(documents)
         return [
-            CheckFailure(code, message, path, block_id, quote)
+            CheckFailure(code, message, path, block_id or None, quote)
             for path, quote, block_id in self._citations(output)
             for code, message in _faults(quote, block_id or "", sources)
         ]

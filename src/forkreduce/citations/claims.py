@@ -11,6 +11,10 @@ from pydantic import BaseModel
 from rapidfuzz import fuzz
 
 from ..core.walk import Steps, fields_of, walk
+from .typography import skeleton
+
+# The model never sees local mending, so it returns a mended entry as it first wrote it.
+_SAME_BEFORE_MENDING = 90
 
 Values = dict[str, Any]
 """An entry's repairable fields."""
@@ -23,21 +27,27 @@ def counterparts(
     offered = _by_claim(updated, names)
     for claim, group in _by_claim(original, names).items():
         if any(steps in wanted for steps in group):
-            settled = [values for steps, values in group.items() if steps not in wanted]
-            # Repeating a sibling's good quote is a way of withdrawing the bad one.
-            for steps, values in _most_alike(group, list(offered.get(claim, {}).values())):
-                if steps in wanted and values not in settled:
-                    yield steps, values
+            yield from _paired(group, list(offered.get(claim, {}).values()), wanted)
 
 
-def _most_alike(group: dict[Steps, Values], offers: list[Values]) -> Iterator[tuple[Steps, Values]]:
+def _paired(
+    group: dict[Steps, Values], offers: list[Values], wanted: Collection[Steps]
+) -> Iterator[tuple[Steps, Values]]:
     """Entries that claim the same thing are paired one to one, the most similar first."""
-    old, new = {steps: repr(values) for steps, values in group.items()}, dict(enumerate(map(repr, offers)))
-    pairs = [(steps, index) for steps in old for index in new]
-    for steps, index in sorted(pairs, key=lambda pair: -fuzz.ratio(old[pair[0]], new[pair[1]])):
-        if steps in old and index in new:
+    # Repeating a sibling's good quote is a way of withdrawing the bad one.
+    settled = [values for steps, values in group.items() if steps not in wanted]
+    old = {steps: _gist(values) for steps, values in group.items() if values not in offers or steps in wanted}
+    new = {index: _gist(values) for index, values in enumerate(offers) if values not in settled}
+    pairs = [(fuzz.ratio(old[steps], new[index]), steps, index) for steps in old for index in new]
+    for likeness, steps, index in sorted(pairs, key=lambda pair: -pair[0]):
+        if steps in old and index in new and (steps in wanted or likeness >= _SAME_BEFORE_MENDING):
             del old[steps], new[index]
-            yield steps, offers[index]
+            if steps in wanted:
+                yield steps, offers[index]
+
+
+def _gist(values: Values) -> str:
+    return skeleton(" ".join(map(str, values.values())))
 
 
 def _by_claim(output: object, names: Sequence[str]) -> dict[object, dict[Steps, Values]]:

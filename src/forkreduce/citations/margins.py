@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
 from ..core.documents import Block, Span
 
@@ -33,7 +33,10 @@ def margin_lines(document: str, blocks: Sequence[Block]) -> set[Span]:
     if any(line.page is not None for line in lines):
         return set(_at_page_edges([list(page) for _, page in groupby(lines, lambda line: line.page)]))
     labels = [line for line in lines if _PAGE_LABEL.fullmatch(line.text)]
-    return {*labels, *_counting_up(lines), *_numbering_blocks(lines)}
+    margins = {*labels, *_counting_up(lines), *_numbering_blocks(lines)}
+    for _ in range(_MARGIN_LINES - 1 if margins else 0):
+        margins.update(_recurring_beside(margins, lines))
+    return margins
 
 
 def _at_page_edges(pages: list[list[Span]]) -> Iterator[Span]:
@@ -72,6 +75,13 @@ def _counting_up(lines: list[Span]) -> Iterator[Span]:
         if previous and int(line.text) == int(previous.text) + 1 and distance >= _SHORTEST_PAGE:
             yield from (previous, line)
         previous, distance = line, 0
+
+
+def _recurring_beside(margins: set[Span], lines: list[Span]) -> list[Span]:
+    """In text without pages: a line that stands next to the margins three times or more."""
+    beside = {line for pair in pairwise(lines) for line, other in (pair, pair[::-1]) if other in margins}
+    uses = Counter(line.text for line in beside)
+    return [line for line in beside if uses[line.text] >= 3]
 
 
 def _numbering_blocks(lines: list[Span]) -> Iterator[Span]:

@@ -22,7 +22,7 @@ def nearest(quote: str, block_id: str, sources: Sources) -> Passage | None:
     if not has_words(quote):
         return next((_opening(reading, block_id) for reading, _ in cited), None)
     needle = " ".join(quote.split())[:_LONGEST_COMPARED]
-    scopes = [*cited, *((stretch.whole, None) for stretch in sources.stretches)]
+    scopes = [*cited, *((stretch.whole, None) for stretch in sources.stretches if [*stretch.blocks] != [block_id])]
     candidates = (candidate for reading, scope in scopes for candidate in _candidates(needle, reading, scope))
     _, best = max(candidates, key=lambda candidate: candidate[0], default=(0, None))
     return best and _in_context(best)

@@ -99,7 +99,7 @@ class CitationRepair:
 
     def _mended(self, fields: Mapping[Any, Any], failure: CheckFailure, sources: Sources) -> dict[str, str]:
         # The failure's values show which field is which, whatever the check calls them.
-        holding = {as_text(fields[name]): name for name in reversed(self.allowed_fields) if name in fields}
+        holding = {as_text(fields[name]) or None: name for name in reversed(self.allowed_fields) if name in fields}
         quote_field, block_field = holding.get(failure.quote), holding.get(failure.block_id)
         passage = failure.quote and _only_passage(failure.quote, failure.block_id or "", sources)
         if not failure.quote or not passage:

@@ -22,12 +22,13 @@ _PLAIN_BY_HAND = {
 # Unicode counts these as variants of plain characters, but 10² is not 102.
 _MEANINGFUL_FORMS = ("<super>", "<sub>", "<fraction>", "<circle>")
 
+_WIDEST_EDGE = 4
 _LETTER = r"[^\W\d_]|[\u0300-\u036f]"
 _WORD_BREAK = re.compile(rf"(?<={_LETTER})[-{_SOFT_HYPHEN}][^\S\n]*\n\s*(?={_LETTER})")
 _MAYBE_HYPHEN = "\x00"
 _TOKEN = re.compile(r"""(?:(?<![\w-])-(?=\d))?(?:\w|[\x00\u0300-\u036f]|(?<=\d)[.,:/](?=\d)|(?<=\w)'(?=\w))+|[^\s"']""")
 _QUOTATION_MARK = re.compile(r"""(?<!\w)'|'(?!\w)|\"""")
-_OPENING_MARK = re.compile(r"""(?<!\w)["']\s?\w""")
+_OPENING_MARK = re.compile(r"""(?<![\w"'])["']""")
 _FEET_OR_INCHES = re.compile(r"""\d["']""")
 
 
@@ -55,18 +56,22 @@ def skeleton(text: str) -> str:
 def respelled(quote: str, text: str, start: int, end: int) -> tuple[int, int] | None:
     """Widen a skeleton's range to the quote's own dashes and quotation marks. None if the wording differs."""
     plain, passage = quote.translate(_PLAIN).strip(), text[start:end].translate(_PLAIN)
-    marks = [mark.start() for mark in _QUOTATION_MARK.finditer(passage)]
-    lead = len(plain) - len(plain.lstrip("-\"' "))
-    trail = len(plain) - len(plain.rstrip("-\"' "))
-    # A quotation mark inside the passage brings its partner from just outside.
-    lead += bool(marks) and passage[marks[0] - 1] != " "
-    trail += bool(marks) and passage[marks[-1] + 1 : marks[-1] + 2] != " "
-    for before, after in product(range(min(lead, start, 4), -1, -1), range(min(trail, len(text) - end, 4), -1, -1)):
-        edges = text[start - before : start][:1] + text[end : end + after][-1:]
-        candidate = text[start - before : end + after]
-        if not any(map(str.isspace, edges)) and _same_wording(candidate.translate(_PLAIN), plain):
-            return start - before, end + after
-    return None
+    before = _edge_widths(plain, passage, text[max(start - _WIDEST_EDGE, 0) : start][::-1])
+    after = _edge_widths(plain[::-1], passage[::-1], text[end : end + _WIDEST_EDGE])
+    ranges = ((start - left, end + right) for left, right in product(before, after))
+    return next((found for found in ranges if _same_wording(text[slice(*found)].translate(_PLAIN), plain)), None)
+
+
+def _edge_widths(quote: str, passage: str, outside: str) -> list[int]:
+    """How many characters just outside the passage may belong to it, most first. All three read from that edge."""
+    width = len(quote) - len(quote.lstrip("-\"' "))
+    # A quotation that closes inside the passage brings its opening mark along.
+    mark = _QUOTATION_MARK.search(passage)
+    width += bool(mark and passage[mark.start() - 1] != " ")
+    # French puts a space inside its quotation marks.
+    width += bool(width and outside[:1].isspace() and outside[1:2] in ("«", "»"))
+    edges = (outside[:size] for size in range(min(width, len(outside)), -1, -1))
+    return [len(edge) for edge in edges if not skeleton(edge) and not edge[-1:].isspace()]
 
 
 def _same_wording(source: str, quote: str) -> bool:
