@@ -45,5 +45,5 @@ def invalid(code: str, message: str, *, retryable: bool = True, **detail: Any) -
     return Failure(FailureKind.VALIDATION, message, retryable, code, detail=detail)
 
 
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error)[:500]}"
+def describe(error: BaseException, text: str | None = None) -> str:
+    return f"{type(error).__name__}: {(str(error) if text is None else text)[:500]}"

@@ -93,7 +93,7 @@ class RunResult(Generic[T, R]):
         return self._evidence.spans(claim)
 
     def verified(self, claim: object) -> bool:
-        """False if the claim, or an answer that it draws on, failed or still fails its check, or if it cites nothing."""
+        """False if the claim, or an answer that it draws on, failed or fails its check, or if it cites nothing."""
         return self._evidence.verified(claim)
 
     @cached_property

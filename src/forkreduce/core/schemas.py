@@ -30,7 +30,9 @@ class OutputSchema:
         try:
             return _schema_of(output)
         except PydanticUserError as error:
-            raise ForkReduceError(f"{output.__name__} has no JSON schema: {error.message}", code="bad_outputs") from None
+            raise ForkReduceError(
+                f"{output.__name__} has no JSON schema: {error.message}", code="bad_outputs"
+            ) from None
 
     def tool(self) -> ToolDefinition:
         if self.json_schema.get("type") != "object":
@@ -55,8 +57,6 @@ def _schema_of(output: type[BaseModel]) -> OutputSchema:
 def pack_of(output: type[BaseModel]) -> type[BaseModel]:
     """The reply to several questions at once. Its entries are validated one by one, so a bad one spoils no other."""
     entry = create_model(f"{output.__name__}Entry", id=str, output=output)
-    return create_model(
-        f"{output.__name__}Pack",
-        __doc__="The answers to several questions, one entry for each id.",
-        answers=GenericAlias(list, (Annotated[entry, SkipValidation],)),
-    )
+    answers: Any = GenericAlias(list, (Annotated[entry, SkipValidation],))
+    doc = "The answers to several questions, one entry for each id."
+    return create_model(f"{output.__name__}Pack", __doc__=doc, answers=answers)

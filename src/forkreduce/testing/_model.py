@@ -26,6 +26,7 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
+from ..core.policy import Price
 from ..core.text import text_tokens
 from ._answering import Prompt, answer
 
@@ -39,6 +40,8 @@ class KeywordModel(Model):
     passage matches. It understands nothing, so use it to try a plan, never to judge a document. The same request
     always gets the same reply. Token counts are estimates, and the cost is zero.
     """
+
+    price = Price(input=0, output=0)
 
     def __init__(self) -> None:
         super().__init__(profile=ModelProfile(supports_json_schema_output=True, supports_json_object_output=True))

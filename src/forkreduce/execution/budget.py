@@ -1,0 +1,93 @@
+"""Keeping spending under its ceilings without giving up concurrency."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import astuple, dataclass
+
+from ..core.actions import Accept, Fail
+from ..core.failures import STOPS_RUN, Failure, FailureKind
+from ..core.policy import Budget, BudgetReport, Policy
+from ..core.scope import resolved
+from .waiting import Waiters
+
+logger = logging.getLogger("forkreduce.budget")
+
+
+@dataclass(frozen=True)
+class Amount:
+    input_tokens: float = 0
+    output_tokens: float = 0
+    cost: float = 0
+
+    def __add__(self, other: Amount) -> Amount:
+        return Amount(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+
+class Ledger:
+    """A call starts only if the most that those in flight can spend leaves the total under every ceiling.
+
+    So the total without the last call to start is under the ceiling, and at most that one call overshoots.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self.budget = policy.budget or Budget()
+        self.requests = 0
+        self.spent = Amount()
+        self._decide = policy.budget_policy
+        self._in_flight: list[Amount] = []
+        self._waiters = Waiters()
+        self._advised = False
+
+    @property
+    def needs_bounds(self) -> bool:
+        return self.budget != Budget(max_requests=self.budget.max_requests)
+
+    async def reserve(self, bound: Amount, *, output_is_capped: bool) -> Failure | None:
+        """Wait for room for a call that spends at most `bound`. Unless it is refused, `settle` must follow."""
+        while not (reached := self._reached(self.spent)):
+            if not (self.needs_bounds and self._reached(sum(self._in_flight, self.spent))):
+                break
+            if not output_is_capped and not self._advised:
+                self._advised = True
+                logger.warning(
+                    "Calls are waiting for each other to stay within the budget. Set max_tokens to lift that."
+                )
+            await self._waiters.wait()
+        if reached and (refusal := await self._refusal(reached)):
+            return refusal
+        self.requests += 1
+        self._in_flight.append(bound)
+        return None
+
+    def settle(self, bound: Amount, spent: Amount, *, was_sent: bool = True) -> None:
+        self._in_flight.remove(bound)
+        self.spent += spent
+        self.requests -= not was_sent
+        self._waiters.wake_all()
+
+    def _reached(self, amount: Amount) -> str | None:
+        totals = {
+            "max_requests": self.requests,
+            "max_input_tokens": amount.input_tokens,
+            "max_output_tokens": amount.output_tokens,
+            "max_total_tokens": amount.input_tokens + amount.output_tokens,
+            "max_cost": amount.cost,
+        }
+        for name, used in totals.items():
+            if (ceiling := getattr(self.budget, name)) is not None and used >= ceiling:
+                return f"The budget is spent: {name} {round(used, 4)}/{ceiling}."
+        return None
+
+    async def _refusal(self, message: str) -> Failure | None:
+        if self._decide is None:
+            return Failure(FailureKind.BUDGET, message, False, "budget_exceeded", 0, {STOPS_RUN: True})
+        spent = self.spent
+        report = BudgetReport(
+            "budget", message, self.requests, int(spent.input_tokens), int(spent.output_tokens), spent.cost
+        )
+        action = await resolved(self._decide(report))
+        if isinstance(action, Accept):
+            return None
+        reason = action.reason if isinstance(action, Fail) else message
+        return Failure(FailureKind.BUDGET, reason, False, "budget_exceeded", 0)

@@ -1,0 +1,73 @@
+"""Dollars for tokens."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
+
+from ..core.policy import Price
+from .choice import members
+
+
+class Pricer:
+    def __init__(self, model: Model, price: Price | None, *, long_retention: bool = False) -> None:
+        # A write that is kept for an hour or more costs up to twice the usual one.
+        self._retention_premium = 2 if long_retention else 1
+        self._members = members(model)
+        # A stand-in model states its own price.
+        self._price = price or getattr(self._members[0], "price", None)
+
+    def of_response(self, response: ModelResponse) -> Decimal | None:
+        if self._price:
+            return _at_price(response.usage, self._price)
+        if response.usage.cost is not None:
+            return response.usage.cost
+        listed = _listed(response)
+        return self.of_usage(response.usage) if listed is None else listed
+
+    def of_usage(self, usage: RequestUsage) -> Decimal | None:
+        """What one request would cost on the dearest model that may answer it. None if any price is unknown."""
+        if self._price:
+            return _at_price(usage, self._price)
+        costs = [_listed(_response_from(member, usage)) for member in self._members]
+        known = [cost for cost in costs if cost is not None]
+        return max(known) if len(known) == len(costs) else None
+
+    def at_most(self, input_tokens: int, output_tokens: int) -> float:
+        """The cost if all input is billed at its dearest rate: plain, or as a cache write."""
+        plain = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens)
+        written = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=input_tokens)
+        costs = [self.of_usage(plain), self.of_usage(written)]
+        return max(float("inf") if cost is None else float(cost) for cost in costs) * self._retention_premium
+
+
+def _response_from(model: Model, usage: RequestUsage) -> ModelResponse:
+    return ModelResponse(
+        [], usage=usage, model_name=model.model_name, provider_name=model.system, provider_url=model.base_url
+    )
+
+
+def _listed(response: ModelResponse) -> Decimal | None:
+    try:
+        return response.cost().total_price
+    except (LookupError, ValueError):
+        return None
+
+
+def _at_price(usage: RequestUsage, price: Price) -> Decimal:
+    reads, writes = cache_hits(usage), usage.cache_write_tokens
+    charges = [
+        (max(0, usage.input_tokens - reads - writes), price.input),
+        (reads, price.input if price.cache_read is None else price.cache_read),
+        (writes, price.input if price.cache_write is None else price.cache_write),
+        (usage.output_tokens, price.output),
+    ]
+    return sum((tokens * Decimal(str(rate)) for tokens, rate in charges), Decimal(0)) / 1_000_000
+
+
+def cache_hits(usage: RequestUsage) -> int:
+    """DeepSeek reports its hits under a name of its own."""
+    return usage.cache_read_tokens or usage.details.get("prompt_cache_hit_tokens", 0)

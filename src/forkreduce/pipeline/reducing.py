@@ -1,0 +1,179 @@
+"""One round's reduce: merge, report, and do what the coverage policy decides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..core.actions import Accept, Fail, RequireReason, Retry
+from ..core.failures import Failure, invalid, permanent
+from ..core.outputs import DiscardExplanations
+from ..core.query import Query, QueryResult
+from ..core.reports import ReduceOutcome, ReduceReport
+from ..core.scope import resolved, settle_all
+from .inputs import Inputs
+from .prompts import reasons_tail, unanswered_note
+from .provenance import Input, Merge, joined, rows_of, without_rows_citing
+from .steps import CheckStep, ReduceStep
+from .tree import Tree
+from .world import World
+
+
+class Reducing:
+    """The merge, the report and the calls are current at every moment, so a hook that raises loses none."""
+
+    def __init__(
+        self,
+        world: World,
+        step: ReduceStep,
+        inputs: Inputs,
+        round: int,
+        checks: Sequence[CheckStep] = (),
+        earlier: Reducing | None = None,
+    ) -> None:
+        self._world = world
+        self._step = step
+        self._inputs = inputs
+        self._round = round
+        self._tree = Tree(world, step, checks, round)
+        self._reason_calls: list[QueryResult[Any]] = []
+        self._own_failures: list[Failure] = []
+        self._invalid_refs: list[str] = earlier._invalid_refs if earlier else []
+        self._already_offered: int = earlier._offered if earlier else 0
+        self._offered: int = len(inputs.by_id)
+        self._action = ""
+        self.merge: Merge | None = earlier.merge if earlier else None
+        self.report = inputs.with_gaps(ReduceReport([], list(inputs.by_id), []))
+
+    @property
+    def calls(self) -> list[QueryResult[Any]]:
+        return [*self._tree.calls, *self._reason_calls]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [*self._tree.failures, *self._own_failures]
+
+    @property
+    def fatal(self) -> bool:
+        return any(failure.code != "unregistered_output" for failure in self.failures)
+
+    def outcome(self) -> ReduceOutcome[Any]:
+        calls, failure = self.calls, next(iter(self.failures), None)
+        total = calls[-1].charged_with(calls[:-1]) if calls else None
+        output = self.merge and self.merge.output
+        return ReduceOutcome(output, self.report, total, calls, failure, self.fatal, self.report.reasons, self._action)
+
+    async def run(self) -> None:
+        if fresh := list(self._inputs.by_id.values())[self._already_offered :]:
+            carried = rows_of([self.merge], self._inputs.by_id, traced=self._step.traced) if self.merge else []
+            await self._merge([*carried, *fresh], 1, earlier_refs=self._invalid_refs)
+        for pass_number in range(1, self._step.max_rounds + 1):
+            await self._update_report()
+            if self.failures:
+                self._action = "Fail"
+                return
+            action = await resolved(self._step.coverage.decide(self.report))
+            self._action = type(action).__name__
+            if not await self._carry_out(action, pass_number):
+                return
+
+    async def _merge(
+        self,
+        inputs: Sequence[Input],
+        pass_number: int,
+        hint: str = "",
+        kept: Merge | None = None,
+        earlier_refs: Sequence[str] = (),
+    ) -> None:
+        gaps = unanswered_note(list(self._inputs.failed.values()))
+        merge = await self._tree.merge(inputs, self._inputs.by_id, pass_number, gaps, hint)
+        if merge is None:
+            return
+        merge = joined([kept, merge]) if kept else merge
+        if self.merge is None or not self.failures or len(merge.origins) > len(self.merge.origins):
+            self.merge = merge
+            self._invalid_refs = [*earlier_refs, *self._tree.invalid_refs(pass_number)]
+
+    async def _update_report(self) -> None:
+        if self.merge is None:
+            return
+        ids, output = list(self._inputs.by_id), self.merge.output
+        if self._step.traced:
+            report = await resolved(self._step.check.evaluate(output, ids))
+        else:
+            shown = set(self.merge.origins)
+            report = ReduceReport([name for name in ids if name in shown], [n for n in ids if n not in shown], [])
+        checks = [step.check for step in self._tree.checks if step.applies_to(type(output))]
+        self.report = replace(
+            self._inputs.with_gaps(report),
+            invalid_refs=list(dict.fromkeys([*self._invalid_refs, *report.invalid_refs])),
+            check_failures=[fault for check in checks for fault in await self._world.run_check(check, output)],
+        )
+
+    async def _carry_out(self, action: object, pass_number: int) -> bool:
+        """True if there is a new merge to decide on."""
+        named = action.items if isinstance(action, Retry | RequireReason) else ()
+        if unknown := [name for name in named if name not in self._inputs.by_id]:
+            self._fail("bad_action", f"{self._action} names ids that are not inputs of the reduce: {unknown[:10]}")
+        elif isinstance(action, Retry) and pass_number < self._step.max_rounds:
+            await self._retry(action, pass_number + 1)
+            return True
+        elif isinstance(action, Retry):
+            self._action = "Fail"
+            self._fail("coverage_retries", f"The coverage policy still wants a retry after {pass_number} passes.")
+        elif isinstance(action, RequireReason):
+            await self._ask_for_reasons([self._inputs.by_id[name] for name in dict.fromkeys(named)])
+        elif isinstance(action, Fail):
+            self._fail("coverage_failed", action.reason)
+        elif not isinstance(action, Accept):
+            self._fail("bad_action", f"A coverage policy cannot answer {action!r}.")
+        return False
+
+    def _fail(self, code: str, message: str) -> None:
+        self._own_failures.append(permanent(code, message))
+
+    async def _retry(self, action: Retry, pass_number: int) -> None:
+        wanted = set(action.items)
+        kept = without_rows_citing(self.merge.output, wanted) if self.merge and wanted else None
+        inputs = list(self._inputs.by_id.values())
+        if kept and self.merge:
+            # A removed row may have been the only one to cite some other input.
+            wanted |= set(self.merge.origins) - set(kept.origins)
+            inputs = [item for item in inputs if item.id in wanted]
+        hint = f"This is pass {pass_number}. {action.hint}"
+        await self._merge(inputs, pass_number, hint, kept, self._invalid_refs if kept else ())
+
+    async def _ask_for_reasons(self, inputs: Sequence[Input]) -> None:
+        merges = [call for call in self._tree.calls if call.failure is None]
+        if not inputs:
+            return
+        if DiscardExplanations not in self._world.prefix.outputs:
+            self._fail("unregistered_output", "RequireReason needs DiscardExplanations in build(outputs=[...]).")
+        elif not merges:
+            self._fail("reasons_unavailable", "This round made no merge that could be asked about.")
+        else:
+            batches = self._tree.batches(inputs)
+            await settle_all(self._explain(batch, n, merges[-1]) for n, batch in enumerate(batches, 1))
+            self._reason_calls.sort(key=lambda call: (len(call.query_id), call.query_id))
+            order = {item.id: number for number, item in enumerate(inputs)}
+            self.report.reasons.sort(key=lambda reason: order[reason.item_id])
+
+    async def _explain(self, batch: Sequence[Input], number: int, call: QueryResult[Any]) -> None:
+        fault = ""
+        for attempt in range(self._world.policy.retries + 1):
+            name = f"reasons-r{self._round}-c{number}" + (f":retry:{attempt}" if attempt else "")
+            query = Query(reasons_tail(batch, fault), DiscardExplanations, name, call.messages, round=self._round)
+            call = await self._world.ask(query)
+            self._reason_calls.append(call)
+            if call.output is None:
+                message = f"The reasons could not be had. {call.failure and call.failure.message}"
+                self._own_failures.append(replace(invalid("reasons_failed", message, retryable=False), query_id=name))
+                return
+            reasons = call.output.explanations
+            is_exact = sorted(reason.item_id for reason in reasons) == sorted(item.id for item in batch)
+            if is_exact and all(reason.reason.strip() for reason in reasons):
+                self.report.reasons += reasons
+                return
+            fault = "The explanations did not name each id exactly once, with a reason."
+        self._own_failures.append(replace(invalid("reasons_incomplete", fault, retryable=False), query_id=name))

@@ -1,0 +1,100 @@
+"""All of a session but its documents. Sessions made from one setup share its budget, limits and store."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
+
+from ..core.documents import Document, DocumentIndex
+from ..core.errors import ForkReduceError
+from ..core.policy import Policy
+from ..core.prefix import OutputMode, Prefix
+from ..execution.budget import Ledger
+from ..execution.executor import Executor, LocalExecutor
+from ..execution.journal import Journal
+from ..execution.stores import Store, open_store
+from ..models.choice import members, resolve_model, takes_tools
+from ..models.pricing import Pricer
+from ..models.sender import Instrument, Sender
+from ..pipeline.steps import require_hook
+from .answering import Answering
+from .calls import Calls, Warmup
+from .courier import Courier
+from .session import Session
+
+
+class Setup:
+    def __init__(
+        self,
+        model: Model | str,
+        *,
+        instructions: str = "",
+        outputs: Sequence[type[BaseModel]],
+        output_mode: OutputMode | None = None,
+        policy: Policy | None = None,
+        warmup: Warmup = True,
+        executor: Executor | None = None,
+        model_settings: Mapping[str, Any] | None = None,
+        pack: int = 1,
+        store: Store | str | os.PathLike[str] | None = None,
+        show_meta: Sequence[str] = (),
+        instrument: Instrument = None,
+    ) -> None:
+        _require(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
+        _require(isinstance(pack, int) and pack >= 1, "pack must be a whole number, 1 or more.")
+        _require(isinstance(instructions, str), "instructions must be text.")
+        _require(isinstance(policy, Policy | None), "policy must be a Policy.")
+        _require(not isinstance(outputs, type), "outputs must be a list of types.")
+        self.model = resolve_model(model)
+        self.instructions = instructions
+        self.outputs = tuple(outputs)
+        self.output_mode: OutputMode = output_mode or ("tools" if takes_tools(self.model) else "prompted")
+        self.policy = policy or (executor.policy if isinstance(executor, LocalExecutor) else Policy())
+        self.warmup = warmup
+        self.executor = executor or LocalExecutor(self.policy)
+        self.model_settings = dict(model_settings or {})
+        self.pack = pack
+        self.show_meta = (show_meta,) if isinstance(show_meta, str) else tuple(show_meta)
+        self.instrument = instrument
+        self.ledger = Ledger(self.policy)
+        self._ranks = itertools.count()
+        self._validate()
+        self.store = None if store is None else open_store(store)
+
+    def session(self, documents: Sequence[Document]) -> Session:
+        return Session(self.answering(self.prefix(documents)))
+
+    def prefix(self, documents: Sequence[Document]) -> Prefix:
+        index = DocumentIndex(documents, self.show_meta)
+        return Prefix(index, self.instructions, self.outputs, self.output_mode, packed=self.pack > 1)
+
+    def answering(self, prefix: Prefix) -> Answering:
+        sender = Sender(self.model, prefix, self.policy, self.model_settings, self.instrument)
+        calls = Calls(prefix, sender, self.courier(prefix, sender), self.ledger, self.warmup, next(self._ranks))
+        return Answering(calls, self.executor, self.policy, self.pack)
+
+    def courier(self, prefix: Prefix, sender: Sender) -> Courier:
+        return Courier(sender, None if self.store is None else Journal(self.store, prefix, sender.identity))
+
+    def _validate(self) -> None:
+        self.prefix([])
+        require_hook(self.executor, "An executor", "run_query")
+        name = self.model.model_name
+        if self.output_mode == "native":
+            is_able = all(member.profile.get("supports_json_schema_output") for member in members(self.model))
+            _require(is_able, f'{name} has no native output. Use output_mode="tools" or "prompted".')
+        has_cap = self.ledger.budget.max_cost is not None
+        if has_cap and Pricer(self.model, self.policy.price).of_usage(RequestUsage(input_tokens=1)) is None:
+            message = f"max_cost needs a price, and none is known for {name}. Give Policy(price=Price(input, output))."
+            raise ForkReduceError(message, code="no_price")
+
+
+def _require(holds: bool, message: str) -> None:
+    if not holds:
+        raise ForkReduceError(message, code="bad_argument")
