@@ -110,6 +110,10 @@ async def test_words_around_the_question_do_not_hide_its_answer():
     assert (await output_of("Act as counsel. What is the rent? Be concise and specific.", Answer)).quote == RENT
 
 
+async def test_json_in_a_tail_is_not_its_subject():
+    assert (await output_of('The deadline.\nSo far: {"text": "monthly rent"}', Answer)).quote == DEADLINE
+
+
 async def test_reads_text_without_spaces():
     documents = index_of(a="本合同适用中国法律。每月租金为五百元。").rendered
     assert (await output_of("租金是多少", Answer, documents)).quote == "每月租金为五百元。"

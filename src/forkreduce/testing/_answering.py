@@ -16,9 +16,10 @@ from ._search import Index, Passage, index_of
 
 _NAMED = re.compile(r"`([\w-]+)`")
 _SCHEMA_SUFFIX = re.compile(r"^[^\n]*\bschema\b[^\n]*:\s*^(?=\{)", re.MULTILINE | re.IGNORECASE)
+_DATA_LINE = re.compile(r'^.*: [\[{]["\]{].*$', re.MULTILINE)
 # Words that tell feedback on the last reply from a new question on the same branch.
 _FEEDBACK = re.compile(
-    r"\b(?:(?:previous|last|your|that) (?:reply|answer|response|output|merge)|validation|source_ids|block_id"
+    r"\b(?:(?:previous|last|your|that) (?:reply|answer|response|output|merge)|the reply|validation|source_ids|block_id"
     r"|quote_not_found|unknown_block|empty_quote)\b",
     re.IGNORECASE,
 )
@@ -136,7 +137,8 @@ def _list_fields(filler: Filler) -> tuple[str, dict[str, Schema]] | None:
 def _facts(tail: str, index: Index) -> list[Fact]:
     if inputs := [item for item in listed_in(tail) if item.value is not None]:
         return [item.as_fact() for item in inputs]
-    passages = index.search(tail) if index.passages else _search_own_text(tail)
+    # A gap-fill tail shows the merge as JSON, whose words are not what it asks for.
+    passages = index.search(_DATA_LINE.sub("", tail)) if index.passages else _search_own_text(tail)
     return [Fact(" ".join(passage.quote.split()), [passage]) for passage in passages]
 
 
