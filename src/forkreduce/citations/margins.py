@@ -85,8 +85,8 @@ def _recurring_beside(margins: set[Span], lines: list[Span]) -> list[Span]:
 
 
 def _numbering_blocks(lines: list[Span]) -> Iterator[Span]:
-    """In a list of pages: a first or last line that gives the page's place in the list."""
-    for number, (_, group) in enumerate(groupby(lines, lambda line: line.block), 1):
+    """In a list of pages: a first or last line that gives the number in the block's id, such as 3 in `b3`."""
+    for block_id, group in groupby(lines, lambda line: line.block):
         first, *rest = group
         if rest:
-            yield from (line for line in (first, rest[-1]) if line.text == str(number))
+            yield from (line for line in (first, rest[-1]) if line.text in _NUMBER.findall(block_id)[-1:])
