@@ -272,6 +272,11 @@ def test_only_the_margins_may_be_left_out(texts, pages):
     assert codes(mend(cite("The fee is euro"), documents), documents) == ["quote_not_found"]
 
 
+def test_a_line_that_ends_a_few_pages_is_not_a_footer():
+    texts = [f"Clause {name} applies" + "\nonly if agreed" * (name in "AEK") for name in "ABCDEFGHIJKL"]
+    assert codes(cite("Clause A applies Clause B applies"), index(*texts, pages=range(1, 13))) == ["quote_not_found"]
+
+
 def test_a_word_broken_over_a_page_is_still_one_word():
     documents = index("The buyer is in-\n1", "eligible for it.", pages=[1, 2])
     assert codes(cite("eligible for it", "b2"), documents) == ["quote_not_found"]

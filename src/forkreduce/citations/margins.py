@@ -47,7 +47,8 @@ def _at_page_edges(pages: list[list[Span]]) -> Iterator[Span]:
     def in_margin(line: Span) -> bool:
         if line.text == str(line.page) or _PAGE_LABEL.fullmatch(line.text):
             return True
-        needed = 2 if is_page_number(line) or len(pages) <= 2 else 3
+        # A stock phrase can end a few pages by chance. A header stands on at least every other page.
+        needed = 2 if is_page_number(line) or len(pages) <= 2 else max(3, len(pages) / 3)
         return any(pages_with[form] >= needed for form in _forms(line))
 
     for page in pages:
