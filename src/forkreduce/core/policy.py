@@ -24,6 +24,14 @@ class Budget:
     def __post_init__(self) -> None:
         _require_at_least(0, self, *(field.name for field in fields(self)))
 
+    def usage(
+        self, requests: float, input_tokens: float, output_tokens: float, cost: float
+    ) -> dict[str, tuple[float, float]]:
+        """For each ceiling that is set, by name: how much of it these totals use, and the ceiling."""
+        totals = (requests, input_tokens, output_tokens, input_tokens + output_tokens, cost)
+        ceilings = zip(vars(self).items(), totals, strict=True)
+        return {name: (used, ceiling) for (name, ceiling), used in ceilings if ceiling is not None}
+
 
 @dataclass(frozen=True)
 class Price:

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from .errors import ForkReduceError
 from .events import Event
 from .failures import Failure, describe, permanent
 from .query import QueryResult
@@ -106,6 +107,15 @@ def report_to_enclosing_run(calls: Sequence[QueryResult[Any]], failures: Sequenc
     scope.hook_failures += failures
 
 
+def require_no_loop() -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    message = "An event loop is already running, as it is in a notebook. Use `await` with run() in place of run_sync()."
+    raise ForkReduceError(message, code="loop_running")
+
+
 async def resolved(value: T | Awaitable[T]) -> T:
     """What a hook returned, whether it is a plain or an async function."""
     return await value if inspect.isawaitable(value) else value
@@ -122,6 +132,12 @@ async def settle_all(jobs: Iterable[Awaitable[T]]) -> list[T]:
             scope.abort(error)
             raise
 
-    tasks = [asyncio.ensure_future(watched(job)) for job in jobs]
+    def start(job: Awaitable[T]) -> asyncio.Future[T]:
+        task = asyncio.ensure_future(watched(job))
+        if inspect.iscoroutine(job):  # A task that is cancelled before its first step never awaits its job.
+            task.add_done_callback(lambda _: job.close())
+        return task
+
+    tasks = [start(job) for job in jobs]
     await asyncio.gather(*tasks, return_exceptions=True)
     return [task.result() for task in tasks]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from typing import Any
 
 from ..core.actions import Accept, Fail
 from ..core.failures import STOPS_RUN, Failure, FailureKind
@@ -21,7 +22,9 @@ class Amount:
     cost: float = 0
 
     def __add__(self, other: Amount) -> Amount:
-        return Amount(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Amount(
+            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, self.cost + other.cost
+        )
 
 
 class Ledger:
@@ -42,6 +45,11 @@ class Ledger:
     @property
     def needs_bounds(self) -> bool:
         return self.budget != Budget(max_requests=self.budget.max_requests)
+
+    @property
+    def left(self) -> Budget:
+        room: dict[str, Any] = {name: max(0, most - used) for name, (used, most) in self._usage(self.spent).items()}
+        return Budget(**room)
 
     async def reserve(self, bound: Amount, *, output_is_capped: bool) -> Failure | None:
         """Wait for room for a call that spends at most `bound`. Unless it is refused, `settle` must follow."""
@@ -66,16 +74,12 @@ class Ledger:
         self.requests -= not was_sent
         self._waiters.wake_all()
 
+    def _usage(self, amount: Amount) -> dict[str, tuple[float, float]]:
+        return self.budget.usage(self.requests, amount.input_tokens, amount.output_tokens, amount.cost)
+
     def _reached(self, amount: Amount) -> str | None:
-        totals = {
-            "max_requests": self.requests,
-            "max_input_tokens": amount.input_tokens,
-            "max_output_tokens": amount.output_tokens,
-            "max_total_tokens": amount.input_tokens + amount.output_tokens,
-            "max_cost": amount.cost,
-        }
-        for name, used in totals.items():
-            if (ceiling := getattr(self.budget, name)) is not None and used >= ceiling:
+        for name, (used, ceiling) in self._usage(amount).items():
+            if used >= ceiling:
                 return f"The budget is spent: {name} {round(used, 4)}/{ceiling}."
         return None
 

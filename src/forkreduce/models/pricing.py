@@ -14,8 +14,7 @@ from .choice import members
 
 class Pricer:
     def __init__(self, model: Model, price: Price | None, *, long_retention: bool = False) -> None:
-        # A write that is kept for an hour or more costs up to twice the usual one.
-        self._retention_premium = 2 if long_retention else 1
+        self._long_retention = long_retention
         self._members = members(model)
         # A stand-in model states its own price.
         self._price = price or getattr(self._members[0], "price", None)
@@ -36,12 +35,21 @@ class Pricer:
         known = [cost for cost in costs if cost is not None]
         return max(known) if len(known) == len(costs) else None
 
+    def of_tokens(self, input_tokens: int, output_tokens: int, *, read: int = 0, written: int = 0) -> float | None:
+        usage = RequestUsage(
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=written if self._long_retention else 0,
+        )
+        cost = self.of_usage(usage)
+        return None if cost is None else float(cost)
+
     def at_most(self, input_tokens: int, output_tokens: int) -> float:
         """The cost if all input is billed at its dearest rate: plain, or as a cache write."""
-        plain = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens)
-        written = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=input_tokens)
-        costs = [self.of_usage(plain), self.of_usage(written)]
-        return max(float("inf") if cost is None else float(cost) for cost in costs) * self._retention_premium
+        costs = [self.of_tokens(input_tokens, output_tokens, written=written) for written in (0, input_tokens)]
+        return max(float("inf") if cost is None else cost for cost in costs)
 
 
 def _response_from(model: Model, usage: RequestUsage) -> ModelResponse:

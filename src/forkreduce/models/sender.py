@@ -46,6 +46,8 @@ class Sender:
         self._instrumented = instrument_model(model, _tracing(instrument))
         self._can_stream = True
         self.max_tokens: int | None = self._wire.chosen_settings.get("max_tokens")
+        needs_marker = members(model)[0].profile.get("supports_cache")
+        self.may_cache = not (needs_marker and self._wire.chosen_settings.get("cache") is False)
         self.identity = _identity(model, self._wire.chosen_settings)
         """A hash of all that decides the reply to a given prompt."""
 

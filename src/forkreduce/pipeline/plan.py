@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
@@ -11,9 +12,11 @@ from pydantic import BaseModel
 
 from ..core.checks import Check, OnFailure, Repair
 from ..core.errors import ForkReduceError
+from ..core.estimate import Estimate
 from ..core.query import Query
 from ..core.results import RunResult
-from ..core.scope import RunScope
+from ..core.scope import RunScope, require_no_loop
+from .estimating import estimate_plan
 from .gapfill import GapFill
 from .inputs import list_field
 from .provenance import Provenance, ProvenanceCheck
@@ -76,14 +79,23 @@ class Plan(Generic[T, R]):
             self._world.prefix.require(fn.item_output)
         return self._with(follow_up=fn, max_rounds=max_rounds)
 
-    async def run(self, *, strict: bool = False) -> RunResult[T, R]:
+    def estimate(self, *, answer_tokens: int = 150) -> Estimate:
+        """Calls, tokens and dollars, for answers of this length. No model call is made."""
+        self._validate()
+        if not isinstance(answer_tokens, int) or answer_tokens < 1:
+            raise ForkReduceError("answer_tokens must be a whole number, 1 or more.", code="bad_argument")
+        return estimate_plan(self._world, self._steps, self._queries, answer_tokens)
+
+    async def run(self, *, strict: bool = False, progress: bool = False) -> RunResult[T, R]:
         """Run the plan. With `strict`, the first failure cancels the rest and raises `RunError`."""
         self._validate()
-        return await self._run_in(RunScope(), strict)
+        with self._world.progress() if progress else nullcontext() as listener:
+            return await self._run_in(RunScope([listener] if listener else []), strict)
 
-    def run_sync(self, *, strict: bool = False) -> RunResult[T, R]:
+    def run_sync(self, *, strict: bool = False, progress: bool = False) -> RunResult[T, R]:
         """`run`, for code that has no event loop."""
-        return asyncio.run(self.run(strict=strict))
+        require_no_loop()
+        return asyncio.run(self.run(strict=strict, progress=progress))
 
     def stream(self, *, strict: bool = False) -> PlanStream[T, R]:
         """Events to read with `async for`: each answer as it is ready, and the result last."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.checks import Check, CheckFailure, Locating
+from ..core.estimate import Estimate
 from ..core.policy import Policy
 from ..core.prefix import Prefix
 from ..core.query import ContextWarning, Query, QueryResult
+from ..core.scope import Listener
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -33,6 +36,12 @@ class World(Protocol):
         """Answer them together, and pass each result on as soon as it is there."""
 
     async def run_check(self, check: Check, output: Any) -> list[CheckFailure]: ...
+
+    def estimate(self, queries: Sequence[Query[Any]], reply_tokens: int, *, warm: bool = False) -> Estimate:
+        """What asking them would spend. `warm` means that earlier calls of the plan have filled the cache."""
+
+    def progress(self) -> AbstractContextManager[Listener]:
+        """A listener that shows how a run is going."""
 
     def room(self) -> int | None:
         """Tokens that the window leaves beside the prefix, where that is known."""

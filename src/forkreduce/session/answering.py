@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..citations import CitationCheck
 from ..core.checks import Check, CheckFailure, Locating
+from ..core.estimate import Estimate
 from ..core.events import CallFinished
 from ..core.failures import TOO_LARGE, FailureKind
 from ..core.policy import Policy
@@ -20,7 +21,9 @@ from ..models.choice import context_window
 from ..pipeline.world import OnAnswer
 from .advice import warn_of_prefix, warn_of_query
 from .calls import Calls
+from .estimating import Estimator
 from .packing import Packer
+from .progress import Progress
 
 if TYPE_CHECKING:
     from .session import Session
@@ -44,6 +47,12 @@ class Answering:
     def room(self) -> int | None:
         window = self.policy.context_limit or context_window(self.calls.sender.model)
         return window and window - estimate_tokens(self.prefix.bytes)
+
+    def estimate(self, queries: Sequence[Query[Any]], reply_tokens: int, *, warm: bool = False) -> Estimate:
+        return Estimator(self.calls, self.policy, self.pack, warm=warm).of(queries, reply_tokens)
+
+    def progress(self) -> Progress:
+        return Progress()
 
     async def run_check(self, check: Check, output: Any) -> list[CheckFailure]:
         return list(await resolved(check(output, documents=self.prefix.documents)) or ())
