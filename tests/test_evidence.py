@@ -126,10 +126,7 @@ async def test_no_such_clause_passes_with_no_repair_call(output, reply):
     assert (result.complete, result.usage.requests, result.evidence("fee1")) == (True, 1, [])
 
 
-STAMPED_TOO_EARLY = pytest.mark.xfail(strict=True, reason="`round` is set before the check, so the repair's differs")
-
-
-@pytest.mark.parametrize("output", [Fact, pytest.param(Stamped, marks=STAMPED_TOO_EARLY)])
+@pytest.mark.parametrize("output", [Fact, Stamped])
 async def test_the_model_is_shown_the_nearest_passage_and_repairs_the_quote(output):
     script = Script({3: fact(3, quote="Fee 3 was 300 euro.")}, repaired=fact(3, quote="FEE 3 is 300 euro."))
     result = await script.plan(3, output=output).run()

@@ -57,12 +57,11 @@ class Round:
                 self._inputs.add_answer(answer)
 
     async def _finish(self, result: QueryResult[Any]) -> None:
-        result = replace(result, output=stamped(result.output, self.number))
         checking = self._checkings[result.query_id] = Checking(self._world, self._steps.checks, result)
         if result.failure:
             checking.failures.append(result.failure)
         await checking.run()
-        answer = checking.result
+        answer = checking.result = replace(checking.result, output=stamped(checking.result.output, self.number))
         if answer.output is not None:
             answer.spans = locate(self._world, self._steps.checks, answer.output)
         if (output := self._inputs.surviving(answer)) is not None:

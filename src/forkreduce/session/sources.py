@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 
 from ..core.documents import Block, Document
 from ..core.errors import ForkReduceError
@@ -13,11 +13,13 @@ from ..files import load
 Source = str | Block | Document | os.PathLike[str]
 
 _LONGEST_PATH = 1024
+# A mapping would give only its keys, and a set another order in each process.
+_NOT_LISTS = (str, bytes, Block, Document, Mapping, Set)
 
 
 def documents_of(sources: Source | Iterable[Source]) -> list[Document]:
     """Loose strings and blocks share one document. A string's block is named after its place in the list."""
-    is_single = isinstance(sources, str | bytes | Block | Document) or not isinstance(sources, Iterable)
+    is_single = isinstance(sources, _NOT_LISTS) or not isinstance(sources, Iterable)
     documents: list[Document] = []
     loose = Document(doc_id="doc", blocks=[])
     for number, source in enumerate([sources] if is_single else sources, 1):  # type: ignore[arg-type]

@@ -1,0 +1,69 @@
+"""The package as a user gets it: its names, its types, its wheel and its examples."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import forkreduce
+from simulator import Simulator
+
+ROOT = Path(__file__).parent.parent
+
+SPECIFIED = """
+END_MARKER Accept AcceptLeads AcceptUncovered Block Budget BudgetReport CheckFailure CheckReport CitationCheck
+CitationRepair ContextEstimateWarning ContextWarning DiscardExplanation DiscardExplanations Document Drop Executor Fail
+Failure FailureKind ForkReduceError GapFill LeadReport LocalExecutor Plan Policy PrefixMismatchWarning Provenance Query
+QueryResult ReduceItem ReduceOutcome ReduceReport RequireReason Retry RoundRecord RoundState RunResult Scope Session
+Traced UnregisteredOutputError UsageSummary build openai_compatible_model
+"""
+ADDED = """
+AnswerReady CacheMissWarning CallFinished Citation DocumentIndex Event MergeReady Price RoundStarted RunError
+RunFinished Span Store load split_text
+"""
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env={**os.environ, **environment}, capture_output=True, text=True)
+
+
+def test_the_public_names():
+    assert sorted(forkreduce.__all__) == sorted(f"{SPECIFIED} {ADDED}".split())
+
+
+def test_importing_loads_no_extra():
+    extras = {"temporalio", "openai", "anthropic", "psycopg", "pypdfium2", "typer", "jinja2", "openpyxl"}
+    assert python("-c", f"import sys, forkreduce; print(sorted({extras} & set(sys.modules)))").stdout == "[]\n"
+
+
+def test_a_missing_extra_gives_a_one_line_hint():
+    run = python("-c", "import sys, forkreduce; sys.modules['openai'] = None; forkreduce.openai_compatible_model('m')")
+    assert run.stderr.splitlines()[-1].endswith('pip install ".[openai]"')
+
+
+def test_types_reach_the_result_and_a_misspelt_step_is_refused():
+    run = python("-m", "mypy", "tests/typing/api.py")
+    assert run.returncode == 0, run.stdout
+
+
+def test_the_wheel_runs_the_offline_example_outside_the_checkout(tmp_path):
+    built = python("-m", "build", "--wheel", "--outdir", tmp_path)
+    assert built.returncode == 0, built.stderr
+    site = tmp_path / "site"
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
+    assert (site / "forkreduce/py.typed").exists()
+    where = python("-c", "import forkreduce; print(forkreduce.__file__)", cwd=tmp_path, PYTHONPATH=str(site))
+    assert where.stdout.startswith(str(site))
+    run = python(ROOT / "examples/run_offline.py", cwd=tmp_path, PYTHONPATH=str(site))
+    assert "by noon on 14 March 2031" in run.stdout, run.stderr
+    assert "penalty of 4,500 euro" in run.stdout
+    assert "complete=True" in run.stdout
+
+
+def test_the_live_example_needs_a_key_and_runs_on_a_compatible_server():
+    with Simulator(strict=True) as sim:
+        server = {"OPENAI_MODEL": "local", "OPENAI_BASE_URL": f"{sim.url}/v1"}
+        assert "OPENAI_API_KEY" in python("examples/run_live.py", OPENAI_API_KEY="", **server).stderr
+        assert sim.requests == []
+        assert "complete=True" in python("examples/run_live.py", OPENAI_API_KEY="simulated", **server).stdout
