@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -16,6 +19,8 @@ from .evidence import Evidence
 from .failures import Failure
 from .query import ContextWarning, QueryResult
 from .reports import ReduceReport
+from .saved_files import read_saved, write_private
+from .saved_values import json_bytes
 from .usage import UsageSummary
 
 T = TypeVar("T", bound=BaseModel, covariant=True)
@@ -95,6 +100,37 @@ class RunResult(Generic[T, R]):
     def verified(self, claim: object) -> bool:
         """False if the claim, or an answer that it draws on, failed or fails its check, or if it cites nothing."""
         return self._evidence.verified(claim)
+
+    def to_json(self) -> str:
+        """The whole result, documents and transcripts included, for `from_json`."""
+        return self._json_bytes().decode()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_json()` in one step, to a file that only its owner can read."""
+        write_private(path, self._json_bytes())
+
+    @staticmethod
+    def from_json(text: str | bytes, *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:
+        """The result that `to_json` wrote. `outputs` gives the types that it holds, as for `build`."""
+        from .saved import reporting_damage, result_from_data
+
+        with reporting_damage():
+            data = json.loads(text)
+        return result_from_data(data, outputs)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:
+        """The result that `save` wrote."""
+        content = read_saved(path)
+        try:
+            return RunResult.from_json(content, outputs=outputs)
+        except ForkReduceError as error:
+            raise ForkReduceError(f"{path}: {error}", code=error.code) from None
+
+    def _json_bytes(self) -> bytes:
+        from .saved import result_to_data  # That module imports this one.
+
+        return json_bytes(result_to_data(self))
 
     @cached_property
     def _evidence(self) -> Evidence:

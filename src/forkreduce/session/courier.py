@@ -6,8 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
+from ..core.errors import ForkReduceError
+from ..core.failures import describe, permanent
 from ..core.query import BatchQuery, Query
 from ..core.reply import Reply
+from ..core.scope import current_scope
 from ..execution.journal import Journal
 from ..models.sender import Sender
 
@@ -21,7 +24,14 @@ class Courier:
         return self._journal.alone(query) if self._journal else nullcontext()
 
     async def recall(self, query: Query[Any]) -> Reply | None:
-        return await self._journal.recall(query) if self._journal else None
+        """If the store cannot be read, the run stops sending: any call could be one that is already paid for."""
+        try:
+            return await self._journal.recall(query) if self._journal else None
+        except Exception as error:
+            cause = error.message if isinstance(error, ForkReduceError) else describe(error)
+            message = f"The run stopped rather than pay twice, as a stored reply could not be read. {cause}"
+            current_scope().root.stop(permanent("store_error", message))
+            return None
 
     async def record(self, query: Query[Any], reply: Reply) -> None:
         if self._journal:
