@@ -3,6 +3,7 @@
 from .citations import CitationCheck, CitationRepair
 from .core.actions import Accept, Drop, Fail, RequireReason, Retry
 from .core.checks import CheckFailure, CheckReport
+from .core.corpus_results import CorpusFinished, CorpusResult, DocumentReady, DocumentResult
 from .core.documents import END_MARKER, Block, Document, DocumentIndex, Span
 from .core.errors import (
     CacheMissWarning,
@@ -11,6 +12,7 @@ from .core.errors import (
     PrefixMismatchWarning,
     UnregisteredOutputError,
 )
+from .core.estimate import Estimate
 from .core.events import AnswerReady, CallFinished, Event, MergeReady, RoundStarted, RunFinished
 from .core.failures import Failure, FailureKind
 from .core.outputs import Citation, DiscardExplanation, DiscardExplanations, Traced
@@ -19,6 +21,7 @@ from .core.query import ContextWarning, Query, QueryResult
 from .core.reports import ReduceItem, ReduceOutcome, ReduceReport
 from .core.results import RoundRecord, RunError, RunResult
 from .core.usage import UsageSummary
+from .corpus import Corpus
 from .execution.executor import Executor, LocalExecutor
 from .execution.stores import Store
 from .files import load, split_text
@@ -49,11 +52,17 @@ __all__ = [
     "CitationRepair",
     "ContextEstimateWarning",
     "ContextWarning",
+    "Corpus",
+    "CorpusFinished",
+    "CorpusResult",
     "DiscardExplanation",
     "DiscardExplanations",
     "Document",
     "DocumentIndex",
+    "DocumentReady",
+    "DocumentResult",
     "Drop",
+    "Estimate",
     "Event",
     "Executor",
     "Fail",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel
 from pydantic_ai.models import Model
@@ -15,6 +15,7 @@ from ..core.documents import Document, DocumentIndex
 from ..core.errors import ForkReduceError
 from ..core.policy import Policy
 from ..core.prefix import OutputMode, Prefix
+from ..core.text import estimate_tokens
 from ..execution.budget import Ledger
 from ..execution.executor import Executor, LocalExecutor
 from ..execution.journal import Journal
@@ -27,6 +28,29 @@ from .answering import Answering
 from .calls import Calls, Warmup
 from .courier import Courier
 from .session import Session
+
+Oversize = Literal["warn", "split"]
+
+_LEAST_CACHED_TOKENS = 1024
+
+
+class CallOptions(TypedDict, total=False):
+    """The options of `build` that say how calls are made."""
+
+    output_mode: OutputMode | None
+    policy: Policy | None
+    warmup: Warmup
+    executor: Executor | None
+    model_settings: Mapping[str, Any] | None
+    store: Store | str | os.PathLike[str] | None
+    instrument: Instrument
+
+
+class Options(CallOptions, total=False):
+    instructions: str
+    pack: int
+    oversize: Oversize
+    show_meta: Sequence[str]
 
 
 class Setup:
@@ -42,12 +66,14 @@ class Setup:
         executor: Executor | None = None,
         model_settings: Mapping[str, Any] | None = None,
         pack: int = 1,
+        oversize: Oversize = "warn",
         store: Store | str | os.PathLike[str] | None = None,
         show_meta: Sequence[str] = (),
         instrument: Instrument = None,
     ) -> None:
         _require(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
         _require(isinstance(pack, int) and pack >= 1, "pack must be a whole number, 1 or more.")
+        _require(oversize in ("warn", "split"), 'oversize must be "warn" or "split".')
         _require(isinstance(instructions, str), "instructions must be text.")
         _require(isinstance(policy, Policy | None), "policy must be a Policy.")
         _require(not isinstance(outputs, type), "outputs must be a list of types.")
@@ -60,6 +86,7 @@ class Setup:
         self.executor = executor or LocalExecutor(self.policy)
         self.model_settings = dict(model_settings or {})
         self.pack = pack
+        self.oversize = oversize
         self.show_meta = (show_meta,) if isinstance(show_meta, str) else tuple(show_meta)
         self.instrument = instrument
         self.ledger = Ledger(self.policy)
@@ -70,13 +97,20 @@ class Setup:
     def session(self, documents: Sequence[Document]) -> Session:
         return Session(self.answering(self.prefix(documents)))
 
+    def bare_session(self) -> Session:
+        """A session with no documents. A warm-up would only cost time where its prefix is too short to be cached."""
+        prefix = self.prefix([])
+        return Session(self.answering(prefix, warms=estimate_tokens(prefix.bytes) >= _LEAST_CACHED_TOKENS))
+
     def prefix(self, documents: Sequence[Document]) -> Prefix:
         index = DocumentIndex(documents, self.show_meta)
         return Prefix(index, self.instructions, self.outputs, self.output_mode, packed=self.pack > 1)
 
-    def answering(self, prefix: Prefix) -> Answering:
+    def answering(self, prefix: Prefix, *, warms: bool = True) -> Answering:
         sender = Sender(self.model, prefix, self.policy, self.model_settings, self.instrument)
-        calls = Calls(prefix, sender, self.courier(prefix, sender), self.ledger, self.warmup, next(self._ranks))
+        calls = Calls(
+            prefix, sender, self.courier(prefix, sender), self.ledger, warms and self.warmup, next(self._ranks)
+        )
         return Answering(calls, self.executor, self.policy, self.pack)
 
     def courier(self, prefix: Prefix, sender: Sender) -> Courier:

@@ -1,0 +1,5 @@
+"""One recipe over many documents."""
+
+from .corpus import Corpus
+
+__all__ = ["Corpus"]

@@ -1,0 +1,43 @@
+"""The estimate for a whole corpus."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..core.corpus_results import qualified
+from ..core.errors import ForkReduceError
+from ..core.estimate import Estimate
+from ..pipeline.estimating import _estimate_reduce, _stand_in
+from ..pipeline.steps import ReduceStep
+from ..session.setup import Setup
+from .entries import Entry
+from .one_document import DocumentRunner
+
+_NAMED = 5
+
+
+def estimate_corpus(
+    setup: Setup, entries: Sequence[Entry], runner: DocumentRunner, step: ReduceStep | None, answer_tokens: int
+) -> Estimate:
+    total, answers = Estimate(), []
+    left_out: dict[str, str] = {}
+    for entry in entries:
+        try:
+            plan = runner.plan(runner.read(entry))
+        except Exception as error:
+            left_out[entry.name] = str(error)
+            continue
+        total += plan.estimate(answer_tokens=answer_tokens)
+        if step:
+            answers += [_stand_in(qualified(entry.name, q.id or ""), answer_tokens, q.tail) for q in plan._queries]
+    runner.raise_if_recipe_is_broken()
+    if len(left_out) == len(entries):
+        raise ForkReduceError(f"No document can be read. {left_out[entries[0].name]}", code="no_documents")
+    if step and answers:
+        total += _estimate_reduce(setup.bare_session()._world, step, answers, answer_tokens)
+    return total.assuming(_nothing_for(list(left_out))) if left_out else total
+
+
+def _nothing_for(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return f"nothing is spent on documents that fail before their first call ({', '.join(names[:_NAMED])}{more})"
