@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from .servers import postgres_programs, running_postgres
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -26,3 +28,22 @@ def shared_data():
     if not folder or not Path(folder, "cuad").is_dir():
         pytest.skip("set FORKREDUCE_DATA to a folder that holds cuad/ and files/")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    programs = postgres_programs() or missing("PostgreSQL (as root: in a folder that other accounts can enter)")
+    with running_postgres(programs) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """The URL of an empty database."""
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_place(request, tmp_path):
+    """What `store=` takes, for each kind of store in turn."""
+    return str(tmp_path / "calls.db") if request.param == "sqlite" else request.getfixturevalue("postgres_url")

@@ -10,19 +10,27 @@ from typing import Any
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelRequest, ModelResponse, UserPromptPart
 
 from .documents import DocumentIndex
-from .saved_values import Json
+from .saved_values import Json, tagged, untagged
 
 _URL_SECRETS = re.compile(r"(?<=//)[^/]*@|\?.*")
+_UNTYPED = ("provider_details", "metadata")
+"""Fields in which Pydantic AI's own JSON would bring a date back as text."""
 
 
 def dump_messages(messages: Sequence[ModelMessage]) -> list[Json]:
     safe = [_without_secrets(message) if isinstance(message, ModelResponse) else message for message in messages]
-    data: list[Json] = ModelMessagesTypeAdapter.dump_python(safe, mode="json", fallback=repr, warnings=False)
-    return data
+    rows: list[Json] = ModelMessagesTypeAdapter.dump_python(
+        safe, mode="json", exclude={"__all__": set(_UNTYPED)}, fallback=repr, warnings=False
+    )
+    for row, message in zip(rows, messages, strict=True):
+        row.update((name, tagged(value)) for name in _UNTYPED if (value := getattr(message, name, None)) is not None)
+    return rows
 
 
-def load_messages(data: Sequence[Json]) -> list[ModelMessage]:
-    return ModelMessagesTypeAdapter.validate_python(data)
+def load_messages(rows: Sequence[Json]) -> list[ModelMessage]:
+    return ModelMessagesTypeAdapter.validate_python(
+        [row | {name: untagged(row[name], {}) for name in _UNTYPED if name in row} for row in rows]
+    )
 
 
 def _without_secrets(response: ModelResponse) -> ModelResponse:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -12,10 +11,11 @@ from decimal import Decimal
 from enum import Enum
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from sys import float_info
+from typing import Any, Literal
 from uuid import UUID
 
-from pydantic import AnyHttpUrl, AnyUrl, BaseModel, ConfigDict, HttpUrl, RootModel, TypeAdapter, ValidationError
+from pydantic import AnyHttpUrl, AnyUrl, BaseModel, ConfigDict, HttpUrl, TypeAdapter, ValidationError
 
 from .errors import ForkReduceError
 from .outputs import DiscardExplanations, PlainText
@@ -85,7 +85,7 @@ class OutputTypes:
 
 def tagged(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Plain data, with a tag on each value that JSON has no type for. What cannot be rebuilt becomes its repr."""
-    if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
+    if value is None or type(value) in (str, bool) or (type(value) in (int, float) and abs(value) <= float_info.max):
         return value
     if id(value) in parents or len(parents) > _MAX_DEPTH:
         return "..."
@@ -148,19 +148,28 @@ def _rebuilt(kind: Any, fields: Json, private: Json | None) -> Any:
     if missing := [name for name in declared if name not in fields]:
         raise _changed(kind, f"{missing[0]}: Field required")
     own = {name: fields[name] for name in declared}
+    extra = {name: value for name, value in fields.items() if name not in own}
+    allows_extras = getattr(kind, "model_config", {}).get("extra") == "allow"
+    if extra and not allows_extras:
+        raise _changed(kind, f"{next(iter(extra))}: Extra inputs are not permitted")
     if not _is_model(kind):
         for name, value in own.items():
             object.__setattr__(instance, name, value)
         return instance
     state = {"__dict__": own, "__pydantic_fields_set__": set(fields), "__pydantic_private__": private}
-    if kind.model_config.get("extra") == "allow":
-        state["__pydantic_extra__"] = {name: value for name, value in fields.items() if name not in own}
-    (RootModel if issubclass(kind, RootModel) else BaseModel).__setstate__(instance, state)
+    instance.__setstate__(state | {"__pydantic_extra__": extra if allows_extras else None})
     return instance
 
 
 def _validated(kind: type[BaseModel], text: str) -> BaseModel:
-    return kind.model_validate_json(text, by_alias=False, by_name=True)
+    """A field that the type no longer has is an error, where by default it would be dropped without a word."""
+    extra: Literal["forbid"] | None = None if _allows_extras(kind) else "forbid"
+    return kind.model_validate_json(text, by_alias=False, by_name=True, extra=extra)
+
+
+@lru_cache(maxsize=256)
+def _allows_extras(output: type[BaseModel]) -> bool:
+    return any(getattr(kind, "model_config", {}).get("extra") == "allow" for kind in _classes_in(output).values())
 
 
 def _refuse_constant(name: str) -> None:

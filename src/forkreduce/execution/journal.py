@@ -84,17 +84,16 @@ class Journal:
     async def _record(self, query: Query[Any], reply: Reply) -> None:
         try:
             self._note_prefix()
-            payload = self._entry(query, reply)
+            await self._write(self.key(query), self._entry(query, reply))
         except Exception as error:
             self._warn(error)
-        else:
-            await self._write(self.key(query), payload)
 
     async def _write(self, key: str, payload: bytes) -> None:
         """Write this entry and then, as the store evidently works, those that wait."""
         self._unwritten.pop(key, None)
         try:
-            await self._store.put(key, payload)
+            if await self._store.put(key, payload) not in (key, None):
+                raise ForkReduceError("A Store's put must keep the payload under the key that it is given.")
             while self._unwritten:
                 key, payload = self._unwritten.popitem()
                 await self._store.put(key, payload)

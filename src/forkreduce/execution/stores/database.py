@@ -137,7 +137,7 @@ class Database(ABC):
     def _error(self, problem: str) -> ForkReduceError:
         return ForkReduceError(f"The store {self._name} {problem}.", code="bad_store")
 
-    def _refuse_newer(self, applied: Sequence[str], version: int = 0) -> None:
+    def _refuse_newer(self, applied: Sequence[str] = (), version: int = 0) -> None:
         if version > len(self.MIGRATIONS) or any(name not in self.MIGRATIONS for name in applied):
             raise self._error("was written by a newer version of forkreduce. Upgrade, or use another store")
 

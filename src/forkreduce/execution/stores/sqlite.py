@@ -81,7 +81,7 @@ class SqliteStore(Database):
         with closing(self._connect("ro" if has_log else "rw")) as connection:
             connection.execute("BEGIN")
             applied = self._applied(connection)
-            self._refuse_newer(applied, _one(connection, "PRAGMA user_version"))
+            self._refuse_newer(applied)
             if (verdict := _one(connection, "PRAGMA quick_check(1)")) != "ok":
                 raise sqlite3.DatabaseError(verdict)
         if not applied:
@@ -90,6 +90,7 @@ class SqliteStore(Database):
     def _applied(self, connection: sqlite3.Connection) -> list[str]:
         application = _one(connection, "PRAGMA application_id")
         if application == _APPLICATION_ID:
+            self._refuse_newer(version=_one(connection, "PRAGMA user_version"))
             return [name for (name,) in connection.execute("SELECT name FROM migrations")]
         if application or _one(connection, "SELECT count(*) FROM sqlite_master"):
             raise self._error(_FOREIGN)
