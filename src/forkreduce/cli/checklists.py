@@ -1,0 +1,134 @@
+"""Reading a checklist from text, CSV, XLSX or JSON."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .. import ForkReduceError
+from ..core.text import clean_text
+from ..files import decode_text
+from ..files.limits import MB, check_size
+from .recipe import Kind, Question
+from .sheets import Entry, column_named, entries_in_csv, entries_in_workbook, is_table, word
+
+MAX_BYTES = 10 * MB
+MAX_QUESTIONS = 10_000
+
+_KINDS: dict[Kind, tuple[str, ...]] = {
+    "text": ("", "text", "freetext", "string", "str"),
+    "yes/no": ("yesno", "yesorno", "yn", "boolean", "bool", "truefalse"),
+    "number": ("number", "numeric", "integer", "int", "float", "amount"),
+    "date": ("date",),
+    "choice": ("choice", "choices", "singlechoice", "oneof", "enum"),
+}
+_COMMENT = re.compile(r"#+(?:\s|$)|[\W_]*$")
+_LINE = re.compile(r"(?:(?:[-*•]|\d+[.)])\s+)?(?:\[[ xX]\]\s+)?(?:\[(?P<id>[^][]+)\]\s+)?(?P<question>.*)")
+_TYPE_AT_END = re.compile(r"\[([^][]+)\]$")
+
+
+def read_checklist(path: Path) -> list[Question]:
+    """Raises `ForkReduceError`, naming the file, the place and the cause."""
+    try:
+        return _questions(_entries(path))
+    except OSError as error:
+        raise ForkReduceError(f"Cannot read the checklist {path}: {error.strerror}.", code="bad_checklist") from error
+    except ForkReduceError as error:
+        raise ForkReduceError(f"Cannot read the checklist {path}: {error}", code="bad_checklist") from error
+
+
+def _entries(path: Path) -> list[Entry]:
+    check_size(path.stat().st_size, MAX_BYTES, "It")
+    suffix, data = path.suffix.lower(), path.read_bytes()
+    if suffix in (".xlsx", ".xlsm"):
+        return entries_in_workbook(data)
+    if suffix not in (".txt", ".md", ".csv", ".tsv", ".json", ""):
+        raise ForkReduceError("Save it as .txt, .csv, .xlsx or .json.")
+    text = decode_text(data) if data else ""
+    if suffix == ".json":
+        return list(_entries_in_json(text))
+    return entries_in_csv(text) if suffix in (".csv", ".tsv") or is_table(text) else list(_entries_in_lines(text))
+
+
+def _entries_in_lines(text: str) -> Iterator[Entry]:
+    for number, line in enumerate(map(_tidy, text.splitlines()), 1):
+        if _COMMENT.match(line) or column_named(line) == "question" or not (match := _LINE.match(line)):
+            continue
+        fields = match.groupdict("")
+        if (stated := _TYPE_AT_END.search(line)) and _kind_named(stated[1].partition(":")[0]):
+            fields |= {"question": fields["question"].removesuffix(stated[0]), "type": stated[1]}
+        yield Entry(f"Line {number}", fields)
+
+
+def _entries_in_json(text: str) -> Iterator[Entry]:
+    try:
+        items = json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ForkReduceError(f"It is not valid JSON: {error}.") from error
+    if isinstance(items, dict):
+        items = next((value for key, value in items.items() if word(key) in ("questions", "checklist")), None)
+    if not isinstance(items, list):
+        raise ForkReduceError('It must be a list of questions, or an object with such a list under "questions".')
+    for number, item in enumerate(items, 1):
+        place, given = f"Item {number}", item if isinstance(item, dict) else {"question": item}
+        fields = {name: value for key, value in given.items() if (name := column_named(key)) and value is not None}
+        choices = fields.pop("choices") if isinstance(fields.get("choices"), list) else []
+        if any(isinstance(value, dict | list | bool | None) for value in [*fields.values(), *choices]):
+            raise ForkReduceError(f"{place} has a question, id, type or choice that is not text.")
+        yield Entry(place, {name: str(value) for name, value in fields.items()}, tuple(map(str, choices)))
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return fields
+
+
+def _questions(entries: Sequence[Entry]) -> list[Question]:
+    if not entries:
+        raise ForkReduceError("It holds no questions.")
+    if len(entries) > MAX_QUESTIONS:
+        raise ForkReduceError(f"It has {len(entries):,} questions, and the limit is {MAX_QUESTIONS:,}.")
+    given = [_tidy(entry.fields.get("id", "")) for entry in entries]
+    taken = set(given)
+    questions: dict[str, Question] = {}
+    for number, (entry, name) in enumerate(zip(entries, given, strict=True), 1):
+        if name in questions:
+            raise ForkReduceError(f"{entry.place} uses the id {name!r} a second time.")
+        spares = (f"q{number}" + "b" * count for count in itertools.count())
+        name = name or next(spare for spare in spares if spare not in taken)
+        questions[name] = _question(entry, name)
+    return list(questions.values())
+
+
+def _question(entry: Entry, name: str) -> Question:
+    if not (text := _tidy(entry.fields.get("question", ""))):
+        raise ForkReduceError(f"{entry.place} has no question. Fill it in, or delete it.")
+    stated, _, listed = _tidy(entry.fields.get("type", "")).partition(":")
+    options = entry.choices or _split(entry.fields.get("choices") or listed)
+    choices = tuple(dict.fromkeys(filter(None, map(_tidy, options))))
+    kind = "choice" if choices and not stated else _kind_named(stated)
+    if kind is None:
+        raise ForkReduceError(f"{entry.place} has the type {stated!r}. Use one of: {', '.join(_KINDS)}.")
+    if kind == "choice" and len(choices) < 2:
+        raise ForkReduceError(f'{entry.place} needs two or more choices, such as "choice: mutual | one-sided".')
+    if kind != "choice" and choices:
+        raise ForkReduceError(f"{entry.place} lists choices, but its type is {kind}.")
+    return Question(id=name, question=text, type=kind, choices=choices)
+
+
+def _kind_named(name: str) -> Kind | None:
+    return next((kind for kind, spellings in _KINDS.items() if word(name) in spellings), None)
+
+
+def _split(choices: str) -> list[str]:
+    """Only the strongest separator counts, so a choice may hold the weaker ones."""
+    return choices.split(next((mark for mark in ("|", "\n", ";", ",") if mark in choices.strip()), "/"))
+
+
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", clean_text(text)).replace("\ufeff", "").replace("\u200b", "").split())

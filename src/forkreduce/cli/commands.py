@@ -1,0 +1,113 @@
+"""Options, help and exit codes. What is slow to import waits until a command runs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import __version__
+from ..core.errors import ForkReduceError
+from .terminal import complain
+
+COMPLETE, INCOMPLETE, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
+
+Command = Callable[..., int]
+
+_COUNT = click.IntRange(min=1)
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+job_options = _options(
+    click.argument("paths", metavar="FILE_OR_FOLDER...", nargs=-1, required=True, type=_PATH),
+    click.option("--questions", "-q", required=True, type=_PATH, help="The checklist: .txt, .csv, .xlsx or .json."),
+    click.option(
+        "--model",
+        "-m",
+        required=True,
+        help='Such as anthropic:claude-sonnet-4-6. "offline" is a free keyword matcher, not an LLM.',
+    ),
+    click.option(
+        "--base-url", metavar="URL", help="An OpenAI-compatible server, or Anthropic's API at another address."
+    ),
+    click.option("--instructions", default="", help="What the model should know, such as which side you are on."),
+    click.option("--max-cost", type=float, metavar="DOLLARS", help="Start no call once this run has spent so much."),
+    click.option("--price", metavar="IN,OUT[,READ[,WRITE]]", help="Dollars per million tokens, for an unlisted model."),
+    click.option("--concurrency", type=_COUNT, metavar="N", default=8, help="The most calls in flight."),
+    click.option(
+        "--pack", type=_COUNT, metavar="N", default=1, help="Questions in one call. Cheaper; can change answers."
+    ),
+    click.option(
+        "--warmup",
+        type=click.Choice(["on", "first-token", "off"]),
+        default="on",
+        help="Let one call fill the cache before the others go.",
+    ),
+    click.option(
+        "--context-limit", type=_COUNT, metavar="TOKENS", help="The model's window. Larger documents are split."
+    ),
+    click.option("--max-tokens", type=_COUNT, metavar="TOKENS", help="The longest reply.  [default: 4096]"),
+    click.option("--partial", is_flag=True, help="Read PDFs that have some scanned pages, and report those as unread."),
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
+@click.version_option(__version__, prog_name="forkreduce")
+def forkreduce() -> None:
+    """Answer a checklist from contracts and other documents, with verified quotes."""
+
+
+@forkreduce.command()
+@job_options
+@click.option("--out", "-o", type=_PATH, default="review", help="The folder for the page, the tables and the store.")
+@click.option("--store", metavar="PATH_OR_URL", help="Where paid replies are kept.  [default: calls.db in that folder]")
+def run(out: Path, store: str | None, **options: Any) -> int:
+    """Review the documents, and write a page and tables.
+
+    The same command resumes, and pays only for what is missing. The exit code is 0 if the review is complete, 1 if
+    something needs attention, 2 for bad usage and 130 after Ctrl-C.
+    """
+    from .job import Job
+    from .running import run_job
+
+    is_complete, was_interrupted = run_job(Job(**options), out.expanduser(), store)
+    return INTERRUPTED if was_interrupted else COMPLETE if is_complete else INCOMPLETE
+
+
+@forkreduce.command()
+@job_options
+def estimate(**options: Any) -> int:
+    """Show what a run would cost. No model is called."""
+    from .estimating import show_estimate
+    from .job import Job
+
+    return COMPLETE if show_estimate(Job(**options)) else INCOMPLETE
+
+
+def dispatch(arguments: Sequence[str] | None) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(str(message))
+            return int(forkreduce.main(arguments, "forkreduce", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        complain(error.format_message())
+    except (ForkReduceError, ImportError, OSError) as error:
+        complain(str(error))
+    except (click.Abort, KeyboardInterrupt):
+        complain("Interrupted.")
+        return INTERRUPTED
+    return BAD_USAGE

@@ -1,0 +1,87 @@
+"""From the command's options to a corpus and a recipe."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from pydantic_ai.models import Model
+
+from .. import Budget, Corpus, ForkReduceError, Plan, Policy, Price, Session
+from .checklists import read_checklist
+from .models import OFFLINE
+from .recipe import INSTRUCTIONS, OUTPUTS, Answer, Summary, review
+from .terminal import complain
+
+_MAX_TOKENS = 4096
+_WARMUPS: dict[str, bool | Literal["first_token"]] = {"on": True, "first-token": "first_token", "off": False}
+
+NO_PRICE = "No price is known for this model. Give --price IN,OUT in dollars per million tokens."
+
+
+@dataclass(frozen=True)
+class Job:
+    paths: Sequence[Path]
+    questions: Path
+    model: str
+    base_url: str | None
+    instructions: str
+    max_cost: float | None
+    price: str | None
+    concurrency: int
+    pack: int
+    warmup: str
+    context_limit: int | None
+    max_tokens: int | None
+    partial: bool
+
+    def recipe(self) -> Callable[[Session], Plan[Answer, Summary]]:
+        checklist = read_checklist(self.questions.expanduser())
+        return partial(review, questions=[question.model_dump(mode="json") for question in checklist])
+
+    def corpus(self, model: Model | str, files: Sequence[Path], store: str | None = None) -> Corpus:
+        try:
+            return Corpus(
+                model,
+                files,
+                outputs=OUTPUTS,
+                instructions=f"{INSTRUCTIONS}\n\n{self.instructions}".strip(),
+                partial=self.partial,
+                policy=self._policy(),
+                pack=self.pack,
+                warmup=_WARMUPS[self.warmup],
+                oversize="split",
+                store=store,
+                # Always set: calls overlap under a budget only with it, and a change would miss the store.
+                model_settings={"max_tokens": self._longest_reply()},
+            )
+        except ForkReduceError as error:
+            raise ForkReduceError(NO_PRICE if error.code == "no_price" else error.message) from error
+
+    def warn_if_offline(self) -> None:
+        if self.model == OFFLINE:
+            complain("The offline model matches keywords. It is not an LLM: do not rely on its answers.")
+
+    def _longest_reply(self) -> int:
+        return self.max_tokens or min(_MAX_TOKENS, (self.context_limit or 0) // 4 or _MAX_TOKENS)
+
+    def _policy(self) -> Policy:
+        if self.max_cost is not None and not 0 < self.max_cost < math.inf:
+            raise ForkReduceError("--max-cost must be a number of dollars above 0.")
+        return Policy(
+            concurrency=self.concurrency,
+            budget=None if self.max_cost is None else Budget(max_cost=self.max_cost),
+            context_limit=self.context_limit,
+            price=None if self.price is None else _price(self.price),
+        )
+
+
+def _price(text: str) -> Price:
+    try:
+        return Price(*(float(rate.strip().removeprefix("$")) for rate in text.split(",")))
+    except (TypeError, ValueError):
+        raise ForkReduceError("--price takes two to four numbers, such as 3,15 or 3,15,0.30,3.75.") from None

@@ -1,0 +1,40 @@
+"""Cutting source text at the edges of quotes. Offsets never reach the browser, which counts characters differently."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..core.documents import Block
+from .parts import Quote
+
+
+class Segment(NamedTuple):
+    text: str
+    inside: list[int]
+    """The numbers of the quotes that cover it."""
+    opens: list[int]
+    """Those that start here."""
+
+
+class Highlights:
+    def __init__(self, quotes: Iterable[Quote]) -> None:
+        self.numbers = {quote: number for number, quote in enumerate(dict.fromkeys(quotes), 1)}
+        self._edges: dict[str, dict[int, list[tuple[int, bool]]]] = defaultdict(lambda: defaultdict(list))
+        self._first = {number: (quote.spans[0].block, quote.spans[0].start) for quote, number in self.numbers.items()}
+        for quote, number in self.numbers.items():
+            for span in quote.spans:
+                self._edges[span.block][span.start].append((number, True))
+                self._edges[span.block][span.end].append((number, False))
+
+    def segments(self, block: Block) -> Iterator[Segment]:
+        edges = self._edges.get(block.block_id, {})
+        inside: set[int] = set()
+        for start, end in pairwise(sorted({0, *edges, len(block.text)})):
+            here = edges.get(start, [])
+            for number, is_start in here:
+                (inside.add if is_start else inside.discard)(number)
+            opens = [n for n, is_start in here if is_start and self._first[n] == (block.block_id, start)]
+            yield Segment(block.text[start:end], sorted(inside), opens)

@@ -1,0 +1,163 @@
+"""Answers and findings as a reader meets them, each with a status that can be trusted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from ..core.failures import Failure
+from ..core.outputs import cited_ids
+from ..core.query import QueryResult
+from ..core.results import RunResult
+from ..core.walk import Steps, entries, fields_of
+from .parts import Part, Quote, parts_of, text_of
+
+_PLAIN_CAUSES = {
+    "cancelled": "The run was stopped before this was done.",
+    "budget_exceeded": "The spending limit was reached before this was done.",
+}
+_PLAIN_FAULTS = dict.fromkeys(
+    ("quote_not_found", "unknown_block", "empty_block_id", "empty_quote"),
+    "A quote could not be matched to the place that it cites.",
+)
+_PYTHON_ADVICE = re.compile(r", or use load\([^)]*\) to read the rest")
+_TITLE_FIELDS = ("title", "topic", "heading", "label")
+
+
+class Status(StrEnum):
+    FAILED = "Failed"
+    UNVERIFIED = "Unverified"
+    PARTLY_READ = "Not in the pages read"
+    VERIFIED = "Quote verified"
+    UNQUOTED = "No quote"
+    NOT_FOUND = "Not found"
+
+    @property
+    def needs_attention(self) -> bool:
+        return self in (Status.FAILED, Status.UNVERIFIED, Status.PARTLY_READ)
+
+
+@dataclass
+class Item:
+    id: str
+    title: str
+    """The question, or a finding's heading."""
+    status: Status
+    parts: list[Part] = field(default_factory=list)
+    note: str = ""
+    value: object = None
+    """The output's `answer` field, if it has one."""
+    sources: list[Item] = field(default_factory=list)
+    """The answers behind a finding."""
+    evidence: list[Quote] = field(default_factory=list)
+    """Those answers' verified quotes."""
+    is_uncovered: bool = False
+
+    @property
+    def quotes(self) -> list[Quote]:
+        return [*(quote for part in self.parts for quote in part.quotes), *self.evidence]
+
+    @property
+    def verified_quotes(self) -> list[Quote]:
+        return list(dict.fromkeys(quote for quote in self.quotes if quote.spans))
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.status.needs_attention or self.is_uncovered
+
+    @property
+    def gist(self) -> str:
+        """What a cell of the grid shows."""
+        quotes = self.verified_quotes if self.status is Status.VERIFIED else []
+        return text_of(self.value) or self.text() or (quotes[0].text if quotes else "")
+
+    def text(self, *, without: str = "") -> str:
+        return "\n".join(
+            ": ".join(filter(None, (part.heading, line.label, line.text)))
+            for part in self.parts
+            for line in part.lines
+            if part.steps or line.name != without
+        )
+
+
+def cause_of(failure: Failure) -> str:
+    return _PLAIN_CAUSES.get(failure.code) or _PYTHON_ADVICE.sub("", failure.message)
+
+
+def answer_item(answer: QueryResult[Any], *, is_fully_read: bool) -> Item:
+    query = answer.query
+    question = str(query.meta.get("question") or query.tail) if query else answer.query_id
+    if answer.failure or answer.output is None:
+        return Item(answer.query_id, question, Status.FAILED, note=cause_of(answer.failure) if answer.failure else "")
+    parts = list(parts_of(answer.output, answer.spans, answer.check_failures))
+    item = Item(answer.query_id, question, Status.UNQUOTED, parts, value=fields_of(answer.output).get("answer"))
+    found = fields_of(answer.output).get("found")
+    if doubts := list(dict.fromkeys(_doubts(answer, item))):
+        item.status, item.note = Status.UNVERIFIED, " ".join(doubts)
+    elif found is False or (found is not True and not any(part.lines or part.quotes for part in parts)):
+        item.status = Status.NOT_FOUND if is_fully_read else Status.PARTLY_READ
+    elif item.quotes:
+        item.status = Status.VERIFIED
+    return item
+
+
+def _doubts(answer: QueryResult[Any], item: Item) -> Iterator[str]:
+    for fault in answer.check_failures:
+        yield _PLAIN_FAULTS.get(fault.code, fault.message)
+    if any(not quote.spans for quote in item.quotes):
+        yield _PLAIN_FAULTS["quote_not_found"]
+    elif (answer.needs_review or answer.dropped) and not answer.check_failures:
+        yield "It was not checked."
+
+
+def finding_items(result: RunResult[Any, Any], answers: Mapping[str, Item]) -> list[Item]:
+    """One for each traced entry of the merge, after one for whatever stands outside them."""
+    traced = dict(entries(result.merged, "source_ids"))
+    groups: dict[Steps, list[Part]] = {steps: [] for steps in ((), *traced)}
+    for part in parts_of(result.merged, result.merged_spans, result.report.check_failures if result.report else ()):
+        depth = next(depth for depth in range(len(part.steps), -1, -1) if part.steps[:depth] in groups)
+        groups[part.steps[:depth]].append(Part(part.steps[depth:], part.lines, part.quotes))
+    items: list[Item] = []
+    for steps, parts in groups.items():
+        if steps in traced or any(part.lines or part.quotes for part in parts):
+            items.append(_finding(str(len(items) + 1), parts, traced.get(steps), result, answers))
+    return items
+
+
+def _finding(
+    name: str, parts: list[Part], entry: object, result: RunResult[Any, Any], answers: Mapping[str, Item]
+) -> Item:
+    title = next((line for line in parts[0].lines if line.name in _TITLE_FIELDS), None)
+    if title:
+        parts[0].lines.remove(title)
+    item = Item("", title.text if title else "Overview" if entry is None else f"Finding {name}", Status.UNQUOTED, parts)
+    if entry is not None:
+        item.sources = [answers[query] for query in queries_behind(result, cited_ids(entry)) if query in answers]
+        quote_with = {
+            span: quote for source in (*item.sources, item) for quote in source.quotes for span in quote.spans
+        }
+        item.evidence = [quote_with.get(span) or Quote.at([span]) for span in result.evidence(entry)]
+    if doubt := _finding_doubt(item, entry, result):
+        item.status, item.note = Status.UNVERIFIED, doubt
+    elif item.quotes:
+        item.status = Status.VERIFIED
+    return item
+
+
+def _finding_doubt(item: Item, entry: object, result: RunResult[Any, Any]) -> str:
+    if any(not quote.spans for quote in item.quotes):
+        return _PLAIN_FAULTS["quote_not_found"]
+    if entry is None:
+        return ""
+    if not item.sources:
+        return "It does not say which answers it rests on."
+    # Without a check in the plan, only the missing spans show that a quote is false.
+    unchecked = any(s.status is Status.UNVERIFIED and not result.answers[s.id].check_failures for s in item.sources)
+    return "It, or an answer that it rests on, is unverified." if unchecked or not result.verified(entry) else ""
+
+
+def queries_behind(result: RunResult[Any, Any], source_ids: list[str]) -> list[str]:
+    return list(dict.fromkeys(result.sources.get(name, (name,))[0] for name in source_ids))

@@ -1,0 +1,49 @@
+"""What caching saved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.usage import RequestUsage
+
+from ..core.results import RunResult
+
+
+def cost_without_cache(results: Iterable[RunResult[Any, Any]]) -> float | None:
+    """A result holds no prices, so this is given only where list prices explain what was really spent."""
+    total = 0.0
+    for result in results:
+        if result.usage.input_tokens:
+            if (cost := _at_list_price(result)) is None:
+                return None
+            total += cost
+    return total
+
+
+def _at_list_price(result: RunResult[Any, Any]) -> float | None:
+    usage = result.usage
+    if not usage.cost:
+        return None
+    # Prices step up with a request's size, so the mean request is priced.
+    count = max(1, usage.requests)
+    plain = RequestUsage(
+        input_tokens=round(usage.input_tokens / count), output_tokens=round(usage.output_tokens / count)
+    )
+    cached = RequestUsage(
+        input_tokens=plain.input_tokens,
+        output_tokens=plain.output_tokens,
+        cache_read_tokens=usage.cache_hit_tokens // count,
+        cache_write_tokens=usage.cache_write_tokens // count,
+    )
+    try:
+        spent, without = (_listed(result.model_name, mean) * count for mean in (cached, plain))
+    except (LookupError, ValueError):
+        return None
+    return usage.cost + without - spent if math.isclose(spent, usage.cost, rel_tol=0.02) else None
+
+
+def _listed(model_name: str, usage: RequestUsage) -> float:
+    return float(ModelResponse([], usage=usage, model_name=model_name or "unknown").cost().total_price)

@@ -1,0 +1,148 @@
+"""The answers as CSV and XLSX, written so that Excel shows them as they are."""
+
+from __future__ import annotations
+
+import csv
+import datetime
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.utils import get_column_letter
+
+from ..core.text import clean_text
+from .items import Item
+from .overview import Overview
+from .parts import text_of
+from .reviews import Review, page_list
+
+# Excel's limit is 32,767. This many characters stay under it even if each is astral or has to be escaped.
+_CELL_CHARACTERS = 16_000
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
+_EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
+
+_EVIDENCE = {"quotes": 70, "pages": 9, "unverified_quotes": 24, "note": 36, "model": 28}
+_ANSWERS = {"document": 26, "id": 18, "question": 44, "status": 16, "answer": 44, "detail": 32, **_EVIDENCE}
+_FINDINGS = {"document": 26, "finding": 28, "status": 16, "text": 60, "answers": 22, **_EVIDENCE}
+_NOTICES = {"document": 26, "issue": 34, "cause": 70, "ids": 34}
+
+Row = Sequence[Any]
+
+
+def write_csv(overview: Overview, path: Path) -> None:
+    # Without the byte-order mark, Excel reads UTF-8 as the system's code page.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(_ANSWERS)
+        writer.writerows(map(_csv_cell, row) for row in _fitted(_answer_rows(overview)))
+
+
+def write_xlsx(overview: Overview, path: Path) -> None:
+    book = Workbook(write_only=True)
+    _add_sheet(book, "Answers", _ANSWERS, _answer_rows(overview))
+    if any(review.findings for review in (overview.merge, *overview.reviews)):
+        _add_sheet(book, "Summary", _FINDINGS, _finding_rows(overview))
+    if not overview.is_complete:
+        _add_sheet(book, "Needs attention", _NOTICES, _notice_rows(overview))
+    book.save(path)
+
+
+def _answer_rows(overview: Overview) -> Iterator[Row]:
+    for review in overview.reviews:
+        for item in review.answers or overview.unanswered(review):
+            answer, detail = _answer_and_detail(item)
+            yield review.name, item.id, item.title, item.status, answer, detail, *_evidence(item, review, overview)
+
+
+def _answer_and_detail(item: Item) -> tuple[object, str]:
+    value, detail = item.value, item.text(without="answer")
+    if not (text := text_of(value)):
+        return item.text(), ""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15
+    is_date = type(value) is datetime.date and value.year > 1900
+    return value if is_number or is_date else text, detail
+
+
+def _finding_rows(overview: Overview) -> Iterator[Row]:
+    for review in (overview.merge, *overview.reviews):
+        for item in review.findings:
+            yield (
+                review.name,
+                item.title,
+                item.status,
+                item.text(),
+                _ids(item.sources),
+                *_evidence(item, review, overview),
+            )
+
+
+def _notice_rows(overview: Overview) -> Iterator[Row]:
+    for review in (overview.merge, *overview.reviews):
+        yield from ((review.name, notice.title, notice.text, _ids(notice.items)) for notice in review.notices)
+
+
+def _ids(items: Iterable[Item]) -> str:
+    return ", ".join(item.id or item.title for item in items)
+
+
+def _evidence(item: Item, review: Review, overview: Overview) -> Row:
+    verified = item.verified_quotes
+    notes = (item.note, "Left out of the summary." if item.is_uncovered else "", review.unread_note)
+    return (
+        "\n\n".join(quote.text for quote in verified),
+        page_list(sorted({page for quote in verified for page in quote.pages})),
+        "\n\n".join(quote.text for quote in item.quotes if not quote.spans),
+        " ".join(filter(None, notes)),
+        overview.model_name,
+    )
+
+
+def _fitted(rows: Iterable[Row]) -> Iterator[Row]:
+    """Text too long for a cell goes on in the rows below, which repeat the first two columns."""
+    for row in rows:
+        first, *rest = zip_longest(*map(_pieces, row), fillvalue="")
+        yield first
+        for more in rest:
+            yield [more[0] or first[0], more[1] or f"{first[1]} (continued)", *more[2:]]
+
+
+def _pieces(value: object) -> list[Any]:
+    if not isinstance(value, str):
+        return [value]
+    text = clean_text(str(value)).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
+    return [text[start : start + _CELL_CHARACTERS] for start in range(0, len(text) or 1, _CELL_CHARACTERS)]
+
+
+def _csv_cell(value: object) -> str:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else text_of(value)
+
+
+def _add_sheet(book: Workbook, title: str, widths: dict[str, int], rows: Iterable[Row]) -> None:
+    sheet = book.create_sheet(title)
+    sheet.freeze_panes = "C2"
+    for number, width in enumerate(widths.values(), 1):
+        sheet.column_dimensions[get_column_letter(number)].width = width
+    wrapped = Alignment(wrap_text=True, horizontal="left", vertical="top")
+    headings = [_xlsx_cell(sheet, name, wrapped) for name in widths]
+    for cell in headings:
+        cell.font, cell.fill = Font(bold=True, color="FFFFFF"), PatternFill("solid", fgColor="1F3550")
+    sheet.append(headings)
+    count = 1
+    for row in _fitted(rows):
+        sheet.append([None if value == "" else _xlsx_cell(sheet, value, wrapped) for value in row])
+        count += 1
+    sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{count}"
+
+
+def _xlsx_cell(sheet: Any, value: Any, alignment: Alignment) -> Any:
+    is_text = isinstance(value, str)
+    cell = WriteOnlyCell(sheet, _EXCEL_ESCAPE.sub("_x005F_", value) if is_text else value)
+    cell.alignment = alignment
+    if is_text:
+        cell.data_type = "s"  # Otherwise "=1+1" is a formula and "#N/A" an error.
+    return cell
