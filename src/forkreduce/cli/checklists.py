@@ -67,6 +67,9 @@ def _entries_in_lines(text: str) -> Iterator[Entry]:
 def _entries_in_json(text: str) -> Iterator[Entry]:
     try:
         items = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        near = text[max(0, error.pos - 10) : error.pos + 10]
+        raise ForkReduceError(f"It is not valid JSON on line {error.lineno}, near {near!r}: {error.msg}.") from error
     except (ValueError, RecursionError) as error:
         raise ForkReduceError(f"It is not valid JSON: {error}.") from error
     if isinstance(items, dict):

@@ -19,7 +19,7 @@ def show_estimate(job: Job) -> bool:
     estimate = corpus.estimate(recipe)
     job.warn_if_offline()
     show_figures([("Documents", f"{len(corpus.names):,}"), *_sizes(estimate), *_costs(estimate)])
-    say(f"Assumes: {'; '.join([*estimate.assumptions, 'an empty store'])}.", "dim")
+    say(f"Assumes: {'; '.join(estimate.assumptions)}.", "dim")
     if estimate.cost is None:
         complain(NO_PRICE)
     if estimate.exceeds:

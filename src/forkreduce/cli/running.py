@@ -87,12 +87,14 @@ def _refuse_if_nothing_was_read(result: Result) -> None:
 
 def _summarise(result: Result) -> None:
     overview, usage = Overview.of(result), result.usage
-    notices = [f"{review.name}: {n.title}. {n.text}" for _, review in overview.flagged for n in review.notices]
+    notices = [
+        f"{review.name}: {n.title}. {n.technical or n.text}" for _, review in overview.flagged for n in review.notices
+    ]
     for notice in notices[:_NOTICES_SHOWN]:
         complain(notice)
     if any(failure.code == "scanned_pages" for failure in result.failures.values()):
         complain("--partial reads the other pages of a PDF that has some scanned ones.")
-    statuses = Counter(item.status.lower() for item in overview.answers)
+    statuses = Counter(item.status.after_count for item in overview.answers)
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     verdict, colour = ("Complete", "green") if result.complete else ("Incomplete", "yellow")
     say(f"{verdict}. {counted(len(overview.reviews), 'document')}: {tally}.", colour)

@@ -162,7 +162,7 @@ def _entries(rows: Sequence[Row]) -> Iterator[Entry]:
         if any(map(str.strip, row[len(header) :])):
             raise ForkReduceError(f"Row {number} has more cells than the header. Put quotation marks round its text.")
         fields = {name: row[index] for name, index in columns.items() if index < len(row)}
-        if any(map(str.strip, fields.values())) and column_named(fields.get("question", "")) != "question":
+        if word("".join(fields.values())) and column_named(fields.get("question", "")) != "question":
             yield Entry(f"Row {number}", fields)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -9,6 +10,9 @@ from typing import NamedTuple
 
 from ..core.documents import Block
 from .parts import Quote
+
+# A long line that stops in mid-sentence was wrapped by the page's width. A space takes its place, so offsets hold.
+_SOFT_BREAK = re.compile(r"(?<=[^\n|\t]{60})(?:(?<=[a-z,])\n(?=[^\W\d])|\n(?=[a-z]{2}))")
 
 
 class Segment(NamedTuple):
@@ -31,10 +35,11 @@ class Highlights:
 
     def segments(self, block: Block) -> Iterator[Segment]:
         edges = self._edges.get(block.block_id, {})
+        text = _SOFT_BREAK.sub(" ", block.text)
         inside: set[int] = set()
-        for start, end in pairwise(sorted({0, *edges, len(block.text)})):
+        for start, end in pairwise(sorted({0, *edges, len(text)})):
             here = edges.get(start, [])
             for number, is_start in here:
                 (inside.add if is_start else inside.discard)(number)
             opens = [n for n, is_start in here if is_start and self._first[n] == (block.block_id, start)]
-            yield Segment(block.text[start:end], sorted(inside), opens)
+            yield Segment(text[start:end], sorted(inside), opens)

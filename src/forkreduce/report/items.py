@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from ..core.failures import Failure
 from ..core.outputs import cited_ids
 from ..core.query import QueryResult
 from ..core.results import RunResult
 from ..core.walk import Steps, entries, fields_of
+from .causes import UNMATCHED_QUOTE, cause_of, fault_text
 from .parts import Part, Quote, parts_of, text_of
 
-_PLAIN_CAUSES = {
-    "cancelled": "The run was stopped before this was done.",
-    "budget_exceeded": "The spending limit was reached before this was done.",
-}
-_PLAIN_FAULTS = dict.fromkeys(
-    ("quote_not_found", "unknown_block", "empty_block_id", "empty_quote"),
-    "A quote could not be matched to the place that it cites.",
-)
-_PYTHON_ADVICE = re.compile(r", or use load\([^)]*\) to read the rest")
 _TITLE_FIELDS = ("title", "topic", "heading", "label")
 
 
 class Status(StrEnum):
     FAILED = "Failed"
+    NOT_REVIEWED = "Not reviewed"
     UNVERIFIED = "Unverified"
     PARTLY_READ = "Not in the pages read"
     VERIFIED = "Quote verified"
@@ -37,7 +28,11 @@ class Status(StrEnum):
 
     @property
     def needs_attention(self) -> bool:
-        return self in (Status.FAILED, Status.UNVERIFIED, Status.PARTLY_READ)
+        return self in (Status.FAILED, Status.NOT_REVIEWED, Status.UNVERIFIED, Status.PARTLY_READ)
+
+    @property
+    def after_count(self) -> str:
+        return {Status.VERIFIED: "with a verified quote", Status.UNQUOTED: "without a quote"}.get(self, self.lower())
 
 
 @dataclass
@@ -48,6 +43,8 @@ class Item:
     status: Status
     parts: list[Part] = field(default_factory=list)
     note: str = ""
+    technical: str = ""
+    """A failure's own message."""
     value: object = None
     """The output's `answer` field, if it has one."""
     sources: list[Item] = field(default_factory=list)
@@ -83,15 +80,12 @@ class Item:
         )
 
 
-def cause_of(failure: Failure) -> str:
-    return _PLAIN_CAUSES.get(failure.code) or _PYTHON_ADVICE.sub("", failure.message)
-
-
 def answer_item(answer: QueryResult[Any], *, is_fully_read: bool) -> Item:
     query = answer.query
     question = str(query.meta.get("question") or query.tail) if query else answer.query_id
     if answer.failure or answer.output is None:
-        return Item(answer.query_id, question, Status.FAILED, note=cause_of(answer.failure) if answer.failure else "")
+        note, detail = cause_of(answer.failure) if answer.failure else ("", "")
+        return Item(answer.query_id, question, Status.FAILED, note=note, technical=detail)
     parts = list(parts_of(answer.output, answer.spans, answer.check_failures))
     item = Item(answer.query_id, question, Status.UNQUOTED, parts, value=fields_of(answer.output).get("answer"))
     found = fields_of(answer.output).get("found")
@@ -105,10 +99,9 @@ def answer_item(answer: QueryResult[Any], *, is_fully_read: bool) -> Item:
 
 
 def _doubts(answer: QueryResult[Any], item: Item) -> Iterator[str]:
-    for fault in answer.check_failures:
-        yield _PLAIN_FAULTS.get(fault.code, fault.message)
+    yield from map(fault_text, answer.check_failures)
     if any(not quote.spans for quote in item.quotes):
-        yield _PLAIN_FAULTS["quote_not_found"]
+        yield UNMATCHED_QUOTE
     elif (answer.needs_review or answer.dropped) and not answer.check_failures:
         yield "It was not checked."
 
@@ -149,7 +142,7 @@ def _finding(
 
 def _finding_doubt(item: Item, entry: object, result: RunResult[Any, Any]) -> str:
     if any(not quote.spans for quote in item.quotes):
-        return _PLAIN_FAULTS["quote_not_found"]
+        return UNMATCHED_QUOTE
     if entry is None:
         return ""
     if not item.sources:

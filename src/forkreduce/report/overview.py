@@ -10,7 +10,8 @@ from typing import Any
 from ..core.corpus_results import CorpusResult, DocumentResult, qualified
 from ..core.results import RunResult
 from ..core.usage import UsageSummary
-from .items import Item, Status, cause_of
+from .causes import cause_of
+from .items import Item, Status
 from .reviews import Notice, Review, merge_review, review_of
 from .spending import cost_without_cache
 
@@ -69,10 +70,10 @@ class Overview:
         }
 
     def unanswered(self, review: Review) -> list[Item]:
-        """A document that never ran has failed every question that the others were asked."""
+        """A document that never ran has a gap for every question that the others were asked."""
         causes = " ".join(notice.text for notice in review.notices)
         questions = (self.questions or {"": ""}) if causes else {}
-        return [Item(name, question, Status.FAILED, note=causes) for name, question in questions.items()]
+        return [Item(name, question, Status.NOT_REVIEWED, note=causes) for name, question in questions.items()]
 
     def cells(self, review: Review) -> Iterator[tuple[int, Item | None]]:
         """A row of the grid: each answer's place in its document's page, or 0, and the answer."""
@@ -83,8 +84,9 @@ class Overview:
 
 def _review(document: DocumentResult[Any, Any]) -> Review:
     review = review_of(document.result, document.name) if document.result else Review(document.name, [])
-    if document.failure and (cause := cause_of(document.failure)) not in (notice.text for notice in review.notices):
-        review.notices.insert(0, Notice("Ended early" if document.result else "Not reviewed", cause, is_failure=True))
+    if document.failure and (cause := cause_of(document.failure)).text not in (each.text for each in review.notices):
+        title = "Ended early" if document.result else "Not reviewed"
+        review.notices.insert(0, Notice(title, cause.text, is_failure=True, technical=cause.detail))
     return review
 
 

@@ -17,6 +17,7 @@ from ..core.text import clean_text
 from .highlights import Highlights
 from .items import Status
 from .overview import Overview
+from .parts import readable
 from .reviews import Review, counted, page_list
 
 
@@ -80,4 +81,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(Counter=Counter, Status=Status, counted=counted, dollars=dollars, page_list=page_list)
+    environment.filters["readable"] = readable
     return environment

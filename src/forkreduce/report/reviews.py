@@ -9,7 +9,8 @@ from typing import Any
 
 from ..core.documents import Document
 from ..core.results import RunResult
-from .items import Item, Status, answer_item, cause_of, finding_items, queries_behind
+from .causes import cause_of
+from .items import Item, Status, answer_item, finding_items, queries_behind
 from .parts import Quote
 
 
@@ -21,6 +22,7 @@ class Notice:
     text: str = ""
     items: Sequence[Item] = ()
     is_failure: bool = False
+    technical: str = ""
 
 
 @dataclass
@@ -90,8 +92,8 @@ def _run_failures(result: RunResult[Any, Any]) -> Iterator[Notice]:
     # A failed answer has a notice of its own, and so have the answers that a merge kept leaving out.
     failed = {key for key, answer in result.answers.items() if answer.failure}
     failures = [f for f in result.failures if f.query_id not in failed and f.code != "coverage_retries"]
-    for cause in dict.fromkeys(map(cause_of, failures)):
-        yield Notice("A step of the run failed", cause, is_failure=True)
+    for text, detail in dict(map(cause_of, failures)).items():
+        yield Notice("A step of the run failed", text, is_failure=True, technical=detail)
 
 
 def _by_cause(items: Sequence[Item], status: Status, noun: str, state: str) -> Iterator[Notice]:
@@ -100,7 +102,7 @@ def _by_cause(items: Sequence[Item], status: Status, noun: str, state: str) -> I
         if item.status is status:
             groups.setdefault(item.note, []).append(item)
     for cause, group in groups.items():
-        yield Notice(counted(len(group), noun, state), cause, group, is_failure=status is Status.FAILED)
+        yield Notice(counted(len(group), noun, state), cause, group, status is Status.FAILED, group[0].technical)
 
 
 def _merge_gaps(result: RunResult[Any, Any], review: Review) -> Iterator[Notice]:

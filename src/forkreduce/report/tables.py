@@ -83,7 +83,10 @@ def _finding_rows(overview: Overview) -> Iterator[Row]:
 
 def _notice_rows(overview: Overview) -> Iterator[Row]:
     for review in (overview.merge, *overview.reviews):
-        yield from ((review.name, notice.title, notice.text, _ids(notice.items)) for notice in review.notices)
+        yield from (
+            (review.name, notice.title, f"{notice.text} {notice.technical}".strip(), _ids(notice.items))
+            for notice in review.notices
+        )
 
 
 def _ids(items: Iterable[Item]) -> str:
@@ -92,7 +95,7 @@ def _ids(items: Iterable[Item]) -> str:
 
 def _evidence(item: Item, review: Review, overview: Overview) -> Row:
     verified = item.verified_quotes
-    notes = (item.note, "Left out of the summary." if item.is_uncovered else "", review.unread_note)
+    notes = (item.note, item.technical, "Left out of the summary." if item.is_uncovered else "", review.unread_note)
     return (
         "\n\n".join(quote.text for quote in verified),
         page_list(sorted({page for quote in verified for page in quote.pages})),

@@ -7,13 +7,17 @@ let gridLink = corpus?.querySelector("tbody a"); // The grid's one tab stop.
 document.body.classList.add("scripted");
 if (gridLink) gridLink.tabIndex = 0;
 
+function makeCurrent(elements) {
+  all(".current").forEach((element) => element.classList.remove("current"));
+  elements.forEach((element) => element.classList.add("current"));
+}
+
 function showQuotes(link) {
   const review = link.closest(".review");
   const paper = review.querySelector(".paper");
   const numbers = link.dataset.show.split(" ");
   const marksOf = (number) => all(`mark[data-quotes~="${number}"]`, paper);
-  all(".current", review).forEach((element) => element.classList.remove("current"));
-  [link.closest(".item"), ...numbers.flatMap(marksOf)].forEach((element) => element.classList.add("current"));
+  makeCurrent([link.closest(".item"), ...numbers.flatMap(marksOf)]);
   review.classList.add("showing");
   const [first] = marksOf(numbers[0]);
   const page = first.closest(".block").dataset.page;
@@ -108,7 +112,9 @@ function reveal(target, review) {
   target.focus({ preventScroll: true });
   if (target === review) scrollTo(0, 0);
   else target.scrollIntoView();
-  const link = target.matches(".item") && target.querySelector("[data-show]");
+  if (!target.matches(".item")) return;
+  makeCurrent([target]);
+  const link = target.querySelector("[data-show]");
   if (link && !isNarrow()) showQuotes(link);
 }
 
