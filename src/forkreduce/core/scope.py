@@ -30,6 +30,15 @@ class Ticket:
     leads_warmup: bool = False
 
 
+@dataclass
+class Silence:
+    """What has failed, and how long all calls have been paused, since the provider last replied."""
+
+    requests: int = 0
+    queries: int = 0
+    seconds: float = 0.0
+
+
 class RunScope:
     def __init__(self, listeners: Sequence[Listener] = ()) -> None:
         self.parent: RunScope | None = None
@@ -40,7 +49,7 @@ class RunScope:
         """The caller wants no further step, even one that a store could replay."""
         self.error: Exception | None = None
         """The first exception that a hook raised."""
-        self.failures_in_a_row = 0
+        self.silence = Silence()
         self.hook_calls: list[QueryResult[Any]] = []
         self.hook_failures: list[Failure] = []
         # Dicts, as a set's order would differ when Temporal replays the run.
@@ -75,6 +84,8 @@ class RunScope:
 
     def stop(self, cause: Failure, *, interrupt: bool = False) -> None:
         """Send nothing more. Requests in flight are paid for, so they finish unless `interrupt` is set."""
+        if self.stopped and not interrupt:
+            return
         self.stopped = self.stopped or replace(cause, attempts=0, query_id=None)
         self.abandoned |= interrupt
         for ticket in self.tickets:

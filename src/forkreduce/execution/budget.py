@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.actions import Accept, Fail
+from ..core.estimate import dollars
 from ..core.failures import STOPS_RUN, Failure, FailureKind
 from ..core.policy import Budget, BudgetReport, Policy
 from ..core.scope import resolved
@@ -41,6 +42,8 @@ class Ledger:
         self._in_flight: list[Amount] = []
         self._waiters = Waiters()
         self._advised = False
+        self._deciding = False
+        self._lost = 0.0
 
     @property
     def needs_bounds(self) -> bool:
@@ -51,18 +54,20 @@ class Ledger:
         room: dict[str, Any] = {name: max(0, most - used) for name, (used, most) in self._usage(self.spent).items()}
         return Budget(**room)
 
-    async def reserve(self, bound: Amount, *, output_is_capped: bool) -> Failure | None:
-        """Wait for room for a call that spends at most `bound`. Unless it is refused, `settle` must follow."""
-        while not (reached := self._reached(self.spent)):
-            if not (self.needs_bounds and self._reached(sum(self._in_flight, self.spent))):
-                break
-            if not output_is_capped and not self._advised:
+    async def room(self, *, output_is_capped: bool) -> None:
+        """Wait until a call can be either sent or refused."""
+        while self._deciding or self._is_crowded():
+            if not (output_is_capped or self._deciding or self._advised):
                 self._advised = True
                 logger.warning(
                     "Calls are waiting for each other to stay within the budget. Set max_tokens to lift that."
                 )
             await self._waiters.wait()
-        if reached and (refusal := await self._refusal(reached)):
+
+    async def reserve(self, bound: Amount, *, output_is_capped: bool) -> Failure | None:
+        """Start a call that spends at most `bound`. Unless it is refused, `settle` must follow."""
+        await self.room(output_is_capped=output_is_capped)
+        if (reached := self._reached(self.spent)) and (refusal := await self._refusal(reached)):
             return refusal
         self.requests += 1
         self._in_flight.append(bound)
@@ -74,13 +79,25 @@ class Ledger:
         self.requests -= not was_sent
         self._waiters.wake_all()
 
+    def allow_for_lost_reply(self, cost: float) -> None:
+        self.spent += Amount(cost=cost)
+        self._lost += cost
+
+    def _is_crowded(self) -> bool:
+        """No ceiling is reached, but the calls in flight could reach one."""
+        if not self.needs_bounds or self._reached(self.spent):
+            return False
+        return bool(self._reached(sum(self._in_flight, self.spent)))
+
     def _usage(self, amount: Amount) -> dict[str, tuple[float, float]]:
         return self.budget.usage(self.requests, amount.input_tokens, amount.output_tokens, amount.cost)
 
     def _reached(self, amount: Amount) -> str | None:
         for name, (used, ceiling) in self._usage(amount).items():
             if used >= ceiling:
-                return f"The budget is spent: {name} {round(used, 4)}/{ceiling}."
+                lost = f" That counts {dollars(self._lost)} for replies that were lost, and may have been billed."
+                note = lost if self._lost and name == "max_cost" else ""
+                return f"The budget is spent: {name} {round(used, 4)}/{ceiling}.{note}"
         return None
 
     async def _refusal(self, message: str) -> Failure | None:
@@ -90,7 +107,12 @@ class Ledger:
         report = BudgetReport(
             "budget", message, self.requests, int(spent.input_tokens), int(spent.output_tokens), spent.cost
         )
-        action = await resolved(self._decide(report))
+        self._deciding = True  # One at a time, so that each report counts the calls let through before it.
+        try:
+            action = await resolved(self._decide(report))
+        finally:
+            self._deciding = False
+            self._waiters.wake_all()
         if isinstance(action, Accept):
             return None
         reason = action.reason if isinstance(action, Fail) else message

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -35,11 +35,16 @@ class Slots:
         self.in_flight = 0
 
     @asynccontextmanager
-    async def hold(self, priority: tuple[int, ...], tokens: int) -> AsyncIterator[Slot]:
+    async def hold(
+        self, priority: tuple[int, ...], tokens: int, ready: Callable[[], Awaitable[None]]
+    ) -> AsyncIterator[Slot]:
+        """`ready` is any other wait. It comes first, so that no call goes out late into a pause or a full minute."""
         await self._acquire(priority)
         try:
+            await ready()
             while (delay := max(self._paused_until - now(), self._rate_delay(tokens))) > 0:
                 await asyncio.sleep(delay)
+                await ready()
             slot = Slot(now(), tokens)
             if self._policy.requests_per_minute or self._policy.tokens_per_minute:
                 self._last_minute.append(slot)
@@ -51,8 +56,11 @@ class Slots:
         finally:
             self._release()
 
-    def pause(self, seconds: float) -> None:
-        self._paused_until = max(self._paused_until, now() + seconds)
+    def pause(self, seconds: float) -> float:
+        """Hold every call back. Returns the seconds that this adds to a pause already under way."""
+        before = max(self._paused_until, now())
+        self._paused_until = max(before, now() + seconds)
+        return self._paused_until - before
 
     def shrink(self) -> None:
         """Called by a throttled call that still holds its slot: the provider had no room beside the others."""

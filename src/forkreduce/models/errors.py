@@ -9,6 +9,9 @@ from pydantic_ai import exceptions as errors
 
 from ..core.failures import STOPS_RUN, Failure, FailureKind, describe, invalid, permanent
 
+REPLY_LOST = "reply_lost"
+"""Key in `Failure.detail`: the provider may have done the work and billed it, but no reply came."""
+
 _RETRY_STATUSES = (408, 409, 425, 429)
 _RUN_STOPPING_STATUSES = (401, 402, 403, 404)
 _RUN_STOPPING = (errors.ModelAuthenticationError, errors.ModelNotFoundError, errors.ModelQuotaExceededError)
@@ -16,7 +19,8 @@ _RUN_STOPPING = (errors.ModelAuthenticationError, errors.ModelNotFoundError, err
 # Pydantic AI knows the hosted providers' wording, but not llama.cpp's or SGLang's.
 _OVERFLOW = re.compile(
     r"maximum context length|context[_ ]length[_ ]exceeded|prompt is too long|exceed_context_size"
-    r"|exceeds? the (?:available )?context|longer than the model\W+s context length|input token count.{0,40}exceeds",
+    r"|exceeds? the (?:available )?context|longer than the model\W+s context length|input token count.{0,40}exceeds"
+    r"|input tokens exceed the configured limit",
     re.IGNORECASE,
 )
 _OVERFLOW_FIGURES = [
@@ -65,9 +69,21 @@ def _classify(error: Exception, text: str, message: str) -> Failure:
         return permanent(code if status else "rejected", message, **detail)
     if hint := getattr(error, "retry_after", None):
         detail["retry_after"] = hint
-    if isinstance(error, errors.ModelRateLimitError) or status == 429:
+    if _is_throttle(error, status):
         detail["throttled"] = True
+    elif _may_be_billed(error, status):
+        detail[REPLY_LOST] = True
     return Failure(FailureKind.TRANSPORT, message, True, code, detail=detail)
+
+
+def _is_throttle(error: Exception, status: int | None) -> bool:
+    return status == 429 or isinstance(error, errors.ModelRateLimitError)
+
+
+def _may_be_billed(error: Exception, status: int | None) -> bool:
+    if getattr(error, "in_stream", False):
+        return True
+    return status is None and getattr(error, "phase", None) not in ("pool", "connect")
 
 
 def _may_pass(error: Exception, status: int | None) -> bool:
@@ -79,10 +95,9 @@ def _may_pass(error: Exception, status: int | None) -> bool:
 
 
 def _is_overflow(error: Exception, status: int | None, text: str) -> bool:
-    if isinstance(error, errors.ModelContextWindowExceededError):
-        return True
-    throttled = status == 429 or isinstance(error, errors.ModelRateLimitError)
-    return isinstance(error, errors.ModelAPIError) and not throttled and bool(_OVERFLOW.search(text))
+    if _is_throttle(error, status) or not isinstance(error, errors.ModelAPIError):
+        return False
+    return isinstance(error, errors.ModelContextWindowExceededError) or bool(_OVERFLOW.search(text))
 
 
 def _overflow(text: str, message: str, detail: dict[str, Any]) -> Failure:

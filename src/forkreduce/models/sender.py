@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,6 +17,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.instrumented import InstrumentationSettings, instrument_model
 from pydantic_ai.usage import RequestUsage
 
+from ..core.failures import Failure, FailureKind
 from ..core.policy import Policy
 from ..core.prefix import Prefix, digest
 from ..core.query import Query
@@ -32,6 +35,8 @@ Instrument = InstrumentationSettings | bool | None
 # Settings that change how a request travels or is billed, and not what it is answered with.
 _TRAVEL_SETTINGS = ("timeout", "cache", "max_retries", "extra_headers", "service_tier")
 _SHORTEST_KEY = 8
+_SDK_TIMEOUT = 600
+_NAMES_STREAMING = re.compile(r"\bstream", re.IGNORECASE)
 
 
 class Sender:
@@ -46,6 +51,8 @@ class Sender:
         self._instrumented = instrument_model(model, _tracing(instrument))
         self._can_stream = True
         self.max_tokens: int | None = self._wire.chosen_settings.get("max_tokens")
+        self.longest_reply = _longest_reply(model, settings)
+        """The most output tokens that one call can be billed for, where that is known."""
         needs_marker = members(model)[0].profile.get("supports_cache")
         self.may_cache = not (needs_marker and self._wire.chosen_settings.get("cache") is False)
         self.identity = _identity(model, self._wire.chosen_settings)
@@ -59,7 +66,8 @@ class Sender:
                 response = await self._request(query, on_first_token)
         except Exception as error:
             cause = TimeoutError(f"no reply within {self._timeout:g} s") if deadline.expired() else error
-            reply = Reply(failure=failure_of(cause, self._secrets()))
+            failure = failure_of(cause, self._secrets())
+            reply = Reply(failure=self._after_stream(failure) if on_first_token and self._streams() else failure)
         else:
             reply = Reply(self._billed(response, query))
         return replace(reply, elapsed_ms=(time.perf_counter() - started) * 1000)
@@ -70,7 +78,7 @@ class Sender:
         request: dict[str, Any] = {
             "model": self._instrumented,
             "messages": self._wire.messages(query),
-            "model_settings": self._wire.settings,
+            "model_settings": {**self._sdk_timeout(), **self._wire.settings},
             "model_request_parameters": self._wire.parameters(query),
             "instrument": False,
         }
@@ -83,6 +91,18 @@ class Sender:
             except NotImplementedError:
                 self._can_stream = False
         return await direct.model_request(**request)
+
+    def _sdk_timeout(self) -> dict[str, float]:
+        """The SDKs have a limit of their own, which would cut a longer `Policy.timeout` short."""
+        is_needed = _SDK_TIMEOUT < self._timeout < math.inf and "timeout" not in self._wire.chosen_settings
+        return {"timeout": self._timeout} if is_needed else {}
+
+    def _after_stream(self, failure: Failure) -> Failure:
+        """Some servers and accounts refuse to stream. The same request can then be tried unstreamed."""
+        if failure.code not in ("http_400", "http_422", "http_501") or not _NAMES_STREAMING.search(failure.message):
+            return failure
+        self._can_stream = False
+        return replace(failure, kind=FailureKind.TRANSPORT, retryable=True)
 
     def _streams(self) -> bool:
         scripted_without_stream = any(getattr(member, "stream_function", 1) is None for member in members(self.model))
@@ -106,6 +126,18 @@ class Sender:
         keys = [getattr(client, name, None) for client in clients for name in ("api_key", "auth_token")]
         keys += self._wire.chosen_settings.get("extra_headers", {}).values()
         return [key for key in keys if isinstance(key, str) and len(key) >= _SHORTEST_KEY]
+
+
+def _longest_reply(model: Model, settings: Mapping[str, Any]) -> int | None:
+    """Pydantic AI lists an output limit only for Claude. For other models the window is the only bound."""
+
+    def of(member: Model) -> int | None:
+        chosen: dict[str, Any] = {**(member.settings or {}), **(model.settings or {}), **settings}
+        profile: Mapping[str, Any] = member.profile
+        return chosen.get("max_tokens") or profile.get("anthropic_max_output_tokens") or member.context_window
+
+    limits = [of(member) for member in members(model)]
+    return max(filter(None, limits)) if all(limits) else None
 
 
 def _tracing(instrument: Instrument) -> InstrumentationSettings | bool:

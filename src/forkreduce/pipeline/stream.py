@@ -24,6 +24,7 @@ class PlanStream(Generic[T, R]):
         self._events: asyncio.Queue[Event[Any, Any] | None] = asyncio.Queue()
         self._scope = RunScope([self._events.put_nowait])
         self._task: asyncio.Future[RunResult[T, R]] | None = None
+        self._closed = False
 
     async def __aiter__(self) -> AsyncIterator[Event[T, R]]:
         if self._task is not None:
@@ -33,7 +34,8 @@ class PlanStream(Generic[T, R]):
         try:
             while event := await self._events.get():
                 yield event
-            yield RunFinished(self._task.result())
+            if not self._closed:
+                yield RunFinished(self._task.result())
         finally:
             await self.aclose()
 
@@ -43,5 +45,6 @@ class PlanStream(Generic[T, R]):
 
     async def aclose(self) -> None:
         if self._task is not None:
+            self._closed = True
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)

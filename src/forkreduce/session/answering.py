@@ -118,7 +118,16 @@ class Answering:
         gate = self.calls.gate if self.prefix.is_shared_by(query) else None
         ticket.leads_warmup = bool(gate and await gate.enter())
         try:
-            return await self.executor.run_query(self.session, query)
+            return _fully_charged(await self.executor.run_query(self.session, query), ticket.attempts)
         finally:
             if gate and ticket.leads_warmup:
                 gate.step_down()
+
+
+def _fully_charged(result: QueryResult[Any], attempts: Sequence[QueryResult[Any]]) -> QueryResult[Any]:
+    """A caller's executor may return one attempt of several. All were paid for."""
+    if result.usage.requests >= sum(attempt.usage.requests for attempt in attempts):
+        return result
+    spent = attempts[-1].charged_with(attempts[:-1])
+    failure = result.failure and result.failure.with_attempts(spent.attempts)
+    return replace(spent, output=result.output, messages=result.messages, failure=failure)

@@ -22,6 +22,7 @@ from ..execution.budget import Amount, Ledger
 from ..execution.waiting import now
 from ..execution.warmup import Gate
 from ..models.choice import caches_on_completion, members
+from ..models.errors import REPLY_LOST
 from ..models.pricing import cache_hits
 from ..models.replies import parse
 from ..models.sender import Sender
@@ -32,6 +33,9 @@ Warmup = bool | Literal["first_token"]
 
 _TEMPLATE_TOKENS = 1000
 """Room for what a provider adds to a prompt: role markers, and its own words about tools."""
+_CANCELLED = replace(
+    permanent("cancelled", "The request was cancelled before its reply came."), detail={REPLY_LOST: True}
+)
 
 
 class Calls:
@@ -49,7 +53,10 @@ class Calls:
         self._cache_watch = CacheWatch(warmed=bool(warmup))
         self._reads_are_unmetered = members(sender.model)[0].system in ("anthropic", "bedrock")
         self._prefix_tokens_at_most = prefix.bytes + _TEMPLATE_TOKENS
-        self._largest_reply = members(sender.model)[0].context_window
+        self._latest_cost: float | None = None
+
+    async def room_in_budget(self) -> None:
+        await self.ledger.room(output_is_capped=bool(self.sender.max_tokens))
 
     async def attempt(self, query: Query[Any]) -> QueryResult[Any]:
         scope, ticket = current_scope(), current_ticket.get()
@@ -67,7 +74,7 @@ class Calls:
         return result
 
     async def _send(self, query: Query[Any], bound: Amount, ticket: Ticket | None) -> QueryResult[Any]:
-        reply = Reply(failure=permanent("cancelled", "The request was cancelled before its reply came."))
+        reply = Reply(failure=_CANCELLED)
         warming = _Warming(self.gate) if ticket and ticket.leads_warmup and self.gate else None
         if ticket:
             ticket.sending = True
@@ -78,6 +85,8 @@ class Calls:
             usage = result.usage
             spent = Amount(usage.input_tokens, usage.output_tokens, float(usage.cost or 0))
             self.ledger.settle(bound, spent, was_sent=not reply.replayed)
+            if reply.failure and reply.failure.detail.get(REPLY_LOST) and self.ledger.budget.max_cost is not None:
+                self.ledger.allow_for_lost_reply(self._likely_cost(query))
             if reply.response and not reply.replayed and self.prefix.is_shared_by(query):
                 self._learn_from(reply.response.usage, result, warming)
             if ticket:
@@ -92,6 +101,7 @@ class Calls:
             result.warmup_ms, result.warmup_cost = warming.milliseconds, float(usage.cost or 0)
         if self.gate:
             self.gate.open()
+        self._latest_cost = float(usage.cost or 0)
         if not usage.details.get(ESTIMATED):
             self._prefix_tokens_at_most = min(self._prefix_tokens_at_most, usage.input_tokens + _TEMPLATE_TOKENS // 10)
         self._cache_watch.observe(usage, estimate_tokens(self.prefix.bytes))
@@ -141,12 +151,18 @@ class Calls:
     def _upper_bound(self, query: Query[Any]) -> Amount:
         """The most that the call can spend. No token is shorter than a byte, and any may be a cache write."""
         input_tokens = self._prefix_tokens_at_most + self.prefix.branch_bytes(query)
-        output_tokens = self.sender.max_tokens or self._largest_reply
+        output_tokens = self.sender.longest_reply
         if output_tokens is None:
             return Amount(input_tokens, float("inf"), float("inf"))
         if self.ledger.budget.max_cost is None:
             return Amount(input_tokens, output_tokens)
         return Amount(input_tokens, output_tokens, self.sender.pricer.at_most(input_tokens, output_tokens))
+
+    def _likely_cost(self, query: Query[Any]) -> float:
+        """That of the latest reply or, before the first, of sending the prompt cold."""
+        if self._latest_cost is not None:
+            return self._latest_cost
+        return self.sender.pricer.at_most(estimate_tokens(self.prefix.bytes + self.prefix.branch_bytes(query)), 0)
 
     def rate_estimate(self, query: Query[Any]) -> int:
         """Tokens that the call is expected to count against the provider's limit."""
