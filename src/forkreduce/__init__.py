@@ -1,5 +1,6 @@
 """Ask many questions of one long context."""
 
+from .chunks import MapReduceResult, map_reduce
 from .citations import CitationCheck, CitationRepair
 from .core.actions import Accept, Drop, Fail, RequireReason, Retry
 from .core.checks import CheckFailure, CheckReport
@@ -72,6 +73,7 @@ __all__ = [
     "GapFill",
     "LeadReport",
     "LocalExecutor",
+    "MapReduceResult",
     "MergeReady",
     "Plan",
     "Policy",
@@ -100,6 +102,7 @@ __all__ = [
     "UsageSummary",
     "build",
     "load",
+    "map_reduce",
     "openai_compatible_model",
     "split_text",
 ]

@@ -37,7 +37,7 @@ class DocumentResult(Generic[T, R]):
     failure: Failure | None = None
     """Why it has no answers, or why its run ended early. A single query's failure is on the result."""
 
-    @property
+    @cached_property
     def complete(self) -> bool:
         return self.failure is None and self.result is not None and self.result.complete
 

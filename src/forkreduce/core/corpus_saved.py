@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from io import BytesIO
 from typing import Any
 
 from pydantic import BaseModel
@@ -31,10 +32,12 @@ def corpus_to_json(result: CorpusResult[Any, Any, Any]) -> bytes:
         "merge": _dump_run(result.merge),
         "documents": [],
     }
-    pieces = [json_bytes(head).removesuffix(b"]}")]
+    content = BytesIO()
+    content.write(json_bytes(head).removesuffix(b"]}"))
     for number, document in enumerate(result.documents.values()):
-        pieces += [b",\n" if number else b"\n", json_bytes(_dump_document(document))]
-    return b"".join([*pieces, b"]}"])
+        content.writelines([b",\n" if number else b"\n", json_bytes(_dump_document(document))])
+    content.write(b"]}")
+    return content.getvalue()
 
 
 def corpus_from_json(text: str | bytes, outputs: Sequence[type[BaseModel]]) -> CorpusResult[Any, Any, Any]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from ..core.corpus_results import DocumentResult
-from ..core.documents import Document, DocumentIndex
+from ..core.documents import Document
 from ..core.errors import ForkReduceError
 from ..core.failures import Failure, describe, permanent
 from ..core.results import RunError, RunResult
@@ -19,6 +19,7 @@ from ..pipeline.plan import Plan
 from ..session import Session
 from ..session.setup import Setup
 from .entries import Entry
+from .packed import PackedIndex
 
 T = TypeVar("T", bound=BaseModel)
 R = TypeVar("R")
@@ -98,5 +99,5 @@ def without_transcripts(result: RunResult[T, R]) -> RunResult[T, R]:
         call.messages = []
         if call.query and call.query.history:
             call.query = replace(call.query, history=None)
-    result.documents = DocumentIndex(result.documents.documents, result.documents.show_meta)
+    result.documents = PackedIndex(result.documents)
     return result

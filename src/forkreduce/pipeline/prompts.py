@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..core.listing import prose
+from ..core.listing import labelled, prose
 from ..core.reports import ReduceReport
 from .provenance import Input, one_line_json
 
@@ -16,11 +16,24 @@ _CITE = (
     "In each entry's source_ids, list the id of every input that it draws on, exactly as given. "
     "Use no other id, and account for every input."
 )
+_COMBINE = (
+    "Each input answers the question below from one part of the documents, in reading order. Give the answer for the "
+    "documents as a whole. A part that found nothing says nothing about the others: conclude that something is absent "
+    "only if no part found it. Keep every finding, once, and show where parts disagree or a later one changes an "
+    "earlier one. Copy quotes and block ids exactly."
+)
+
+PART_NOTE = "The documents are long, and you are shown one part. Answer from this part: the others are read separately."
+BARE_NOTE = "The documents were read in parts, and are not shown here. Use only the passages in this conversation."
 
 
-def reduce_tail(inputs: Sequence[Input], *guidance: str, traced: bool) -> str:
+def reduce_tail(inputs: Sequence[Input], *guidance: str, traced: bool, closing: str = "") -> str:
     head = "\n".join(prose(line) for line in (_MERGE, _CITE if traced else "", *guidance) if line)
-    return "\n\n".join([head, *(item.listing for item in inputs)])
+    return "\n\n".join(filter(None, [head, *(item.listing for item in inputs), prose(closing)]))
+
+
+def combine_request(question: str) -> str:
+    return f"{_COMBINE}\n{labelled('question', question)}"
 
 
 def unanswered_note(questions: Sequence[str]) -> str:

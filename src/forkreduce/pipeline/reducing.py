@@ -86,7 +86,9 @@ class Reducing:
         kept: Merge | None = None,
         earlier_refs: Sequence[str] = (),
     ) -> None:
-        gaps = unanswered_note(list(self._inputs.failed.values()))
+        failed = self._inputs.failed
+        gaps = unanswered_note(list(failed.values() if self._step.shows_questions else failed))
+        inputs = inputs if self._step.shows_questions else [replace(item, question="") for item in inputs]
         merge = await self._tree.merge(inputs, self._inputs.by_id, pass_number, gaps, hint)
         if merge is None:
             return

@@ -92,6 +92,10 @@ class ReduceStep:
     each: str | None = None
     traced: bool = True
     """If false the output cites nothing, and stands for all the inputs that its call was shown."""
+    shows_questions: bool = True
+    """False where a query holds its material, which the reducer must not be sent again."""
+    closing: str = ""
+    """The caller's words after the inputs."""
 
     def validated(self, prefix: Prefix) -> ReduceStep:
         prefix.require(self.output)

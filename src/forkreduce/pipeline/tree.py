@@ -27,10 +27,11 @@ _LEAST_ROOM = 256
 class Tree:
     """Makes the merge calls of one round, and keeps every one of them."""
 
-    def __init__(self, world: World, step: ReduceStep, checks: Sequence[CheckStep], round: int) -> None:
+    def __init__(self, world: World, step: ReduceStep, checks: Sequence[CheckStep], round: int, name: str = "") -> None:
         self._world = world
         self._step = step
         self._round = round
+        self._name = name or f"reduce-r{round}"
         # A check that does not say which types it understands was written for the answers.
         self.checks = [replace(c, on_failure="needs_review") for c in checks if c.is_selective]
         self._max_batch = step.max_batch
@@ -58,8 +59,9 @@ class Tree:
         below: list[Merge] = []
         for level in range(1, _MAX_LEVELS + 1):
             failures_before = len(self.failures)
-            batches = enumerate(self.batches(inputs), 1)
-            parts = await settle_all(self._merge_batch(batch, (pass_number, level, n)) for n, batch in batches)
+            batches = self.batches(inputs)
+            numbered = enumerate(batches, 1)
+            parts = await settle_all(self._merge_batch(batch, (pass_number, level, n)) for n, batch in numbered)
             merges = [merge for part in parts for merge in part]
             if below and len(self.failures) > failures_before:
                 return joined(below)
@@ -68,19 +70,22 @@ class Tree:
             rows = rows_of(merges, taken, traced=self._step.traced)
             if not rows:
                 return merges[0]
-            if not self._shrank(inputs, merges, rows):
+            if not self._shrank(inputs, merges, rows, halved=len(merges) > len(batches)):
                 break
             inputs, below = rows, merges
         if not (self._step.traced and can_join(merges)):
             message = (
-                "The partial merges are too large to merge, and cannot be joined. Raise max_batch, or ask for less."
+                "The partial merges are too large to merge, and cannot be joined. "
+                "Raise max_tokens or max_batch, or ask for less."
             )
             self._failures[pass_number, _MAX_LEVELS + 1] = [permanent("reduce_did_not_shrink", message)]
         return joined(merges)
 
-    def _shrank(self, inputs: Sequence[Input], merges: Sequence[Merge], rows: Sequence[Input]) -> bool:
+    def _shrank(self, inputs: Sequence[Input], merges: Sequence[Merge], rows: Sequence[Input], halved: bool) -> bool:
         """Where joining is free, a level that barely shrank is not worth another."""
-        if len(self.batches(rows)) < len(merges):
+        # Rows as long as the inputs that had to be halved would only be halved again.
+        is_shorter = sum(row.tokens for row in rows) < sum(item.tokens for item in inputs) * _WORTHWHILE_SHRINK
+        if len(self.batches(rows)) < len(merges) and (is_shorter or not halved):
             return True
         return len(rows) < len(inputs) * (_WORTHWHILE_SHRINK if can_join(merges) else 1)
 
@@ -130,7 +135,7 @@ class Tree:
     async def _ask(
         self, batch: Sequence[Input], position: Position, attempt: int, hint: str
     ) -> tuple[Position, QueryResult[Any]]:
-        tail = reduce_tail(batch, *self._guidance, hint, traced=self._step.traced)
+        tail = reduce_tail(batch, *self._guidance, hint, traced=self._step.traced, closing=self._step.closing)
         query = BatchQuery(tail, self._step.output, self._call_id(position, attempt), round=self._round)
         at = (*position, 0, attempt)
         self._calls[at] = await self._world.ask(query)
@@ -138,7 +143,7 @@ class Tree:
 
     def _call_id(self, position: Position, attempt: int) -> str:
         place = position[:1] if position[1:] == (1, 1) else position
-        return f"reduce-r{self._round}-c{'.'.join(map(str, place))}" + (f":retry:{attempt - 1}" if attempt > 1 else "")
+        return f"{self._name}-c{'.'.join(map(str, place))}" + (f":retry:{attempt - 1}" if attempt > 1 else "")
 
     async def _accept(self, result: QueryResult[Any], batch: Sequence[Input], at: Position) -> Merge:
         checking = Checking(self._world, self.checks, result)

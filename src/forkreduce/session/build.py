@@ -16,7 +16,7 @@ from ..execution.stores import Store
 from ..models.sender import Instrument
 from .calls import Warmup
 from .session import Session
-from .setup import Setup
+from .setup import Oversize, Setup
 from .sources import Source, documents_of
 
 
@@ -32,6 +32,7 @@ def build(
     executor: Executor | None = None,
     model_settings: Mapping[str, Any] | None = None,
     pack: int = 1,
+    oversize: Oversize = "warn",
     store: Store | str | os.PathLike[str] | None = None,
     show_meta: Sequence[str] = (),
     instrument: Instrument = None,
@@ -49,6 +50,7 @@ def build(
         executor: Replaces `LocalExecutor(policy)`.
         model_settings: Pydantic AI's settings, the same for every call.
         pack: The most questions in one call. Packing is cheaper, and can change answers.
+        oversize: `"split"` asks documents that do not fit the window in parts, and combines the answers.
         store: A SQLite path, a `postgresql://` URL or a Store, from which a rerun replays paid replies.
         show_meta: Block labels to show to the model, such as `["page", "heading"]`.
         instrument: OpenTelemetry spans, on where a tracer provider is set. They hold no prompt or reply unless
@@ -65,6 +67,7 @@ def build(
         executor=executor,
         model_settings=model_settings,
         pack=pack,
+        oversize=oversize,
         store=store,
         show_meta=show_meta,
         instrument=instrument,

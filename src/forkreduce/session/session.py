@@ -20,6 +20,7 @@ from ..pipeline.provenance import Provenance, ProvenanceCheck
 from ..pipeline.reducing import Reducing
 from ..pipeline.steps import AcceptUncovered, CoveragePolicy, ReduceStep, named
 from .answering import Answering
+from .split import SplitAnswering
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -27,13 +28,13 @@ T = TypeVar("T", bound=BaseModel)
 class Session:
     """Made by `build`."""
 
-    def __init__(self, world: Answering) -> None:
+    def __init__(self, world: Answering | SplitAnswering) -> None:
         world.session = self
         self._world = world
-        self._calls = world.calls
+        self._calls = (world.bare if isinstance(world, SplitAnswering) else world).calls
         self._prefix = world.prefix
         self._numbers = itertools.count(1)
-        self.model = world.calls.sender.model
+        self.model = self._calls.sender.model
         self.policy = world.policy
         self.documents = world.prefix.documents
         self.rendered_documents = world.prefix.documents.rendered
@@ -41,12 +42,14 @@ class Session:
         self.output_mode = world.prefix.mode
         self.prefix_hash = world.prefix.hash
         self.context_warning = world.context_warning
+        self.parts = len(world.parts) if isinstance(world, SplitAnswering) else 1
+        """How many prefixes each question is asked of."""
 
     def __repr__(self) -> str:
         return f"Session({self.model.model_name}, {self.documents!r}, prefix_hash={self.prefix_hash[:12]})"
 
     def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
-        return self._prefix.starts(messages)
+        return self._calls.prefix.starts(messages)
 
     async def ask(self, query: Query[T]) -> QueryResult[T]:
         """Answer one query. A call that fails gives a result with a `failure`, and does not raise."""
@@ -95,6 +98,8 @@ class Session:
 
     async def run_once(self, query: Query[T]) -> QueryResult[T]:
         """One attempt, within the budget. This is what an executor calls."""
+        if isinstance(self._world, SplitAnswering):
+            raise ForkReduceError("One attempt cannot read a split document. Use session.ask.", code="split_session")
         if current_ticket.get():
             return await self._calls.attempt(query)
         result = await self._calls.attempt(self._named([query], self._numbers)[0])

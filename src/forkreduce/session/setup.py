@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel
@@ -20,18 +21,24 @@ from ..execution.budget import Ledger
 from ..execution.executor import Executor, LocalExecutor
 from ..execution.journal import Journal
 from ..execution.stores import Store, open_store
-from ..models.choice import members, resolve_model, takes_tools
+from ..models.choice import context_window, members, resolve_model, takes_tools
 from ..models.pricing import Pricer
 from ..models.sender import Instrument, Sender
+from ..pipeline.prompts import BARE_NOTE, PART_NOTE
 from ..pipeline.steps import require_hook
+from .advice import reserve_of
 from .answering import Answering
 from .calls import Calls, Warmup
 from .courier import Courier
 from .session import Session
+from .split import SplitAnswering
+from .split_parts import parts_of
+from .split_window import BoundedCalls, Window
 
 Oversize = Literal["warn", "split"]
 
 _LEAST_CACHED_TOKENS = 1024
+_BYTES_PER_TOKEN = 4
 
 
 class CallOptions(TypedDict, total=False):
@@ -92,29 +99,59 @@ class Setup:
         self.ledger = Ledger(self.policy)
         self._ranks = itertools.count()
         self._validate()
+        self.window = self._window() if oversize == "split" else None
         self.store = None if store is None else open_store(store)
 
     def session(self, documents: Sequence[Document]) -> Session:
-        return Session(self.answering(self.prefix(documents)))
+        prefix = self.prefix(documents)
+        if self.window and self.window.room(prefix) < 0:
+            return Session(self._split(prefix, self.window))
+        return Session(self.answering(prefix))
 
     def bare_session(self) -> Session:
-        """A session with no documents. A warm-up would only cost time where its prefix is too short to be cached."""
+        """A session with no documents."""
         prefix = self.prefix([])
-        return Session(self.answering(prefix, warms=estimate_tokens(prefix.bytes) >= _LEAST_CACHED_TOKENS))
+        return Session(self.answering(prefix, warms=_is_cacheable(prefix)))
 
-    def prefix(self, documents: Sequence[Document]) -> Prefix:
+    def prefix(self, documents: Sequence[Document], note: str = "") -> Prefix:
         index = DocumentIndex(documents, self.show_meta)
-        return Prefix(index, self.instructions, self.outputs, self.output_mode, packed=self.pack > 1)
+        instructions = "\n\n".join(filter(None, [self.instructions, note]))
+        return Prefix(index, instructions, self.outputs, self.output_mode, packed=self.pack > 1)
 
-    def answering(self, prefix: Prefix, *, warms: bool = True) -> Answering:
-        sender = Sender(self.model, prefix, self.policy, self.model_settings, self.instrument)
-        calls = Calls(
-            prefix, sender, self.courier(prefix, sender), self.ledger, warms and self.warmup, next(self._ranks)
-        )
-        return Answering(calls, self.executor, self.policy, self.pack)
+    def answering(self, prefix: Prefix, *, warms: bool = True, policy: Policy | None = None) -> Answering:
+        sender = self._sender(prefix)
+        parts = (prefix, sender, self.courier(prefix, sender), self.ledger, warms and self.warmup, next(self._ranks))
+        calls = BoundedCalls(*parts).within(self.window) if self.window else Calls(*parts)
+        return Answering(calls, self.executor, policy or self._advised_policy(), self.pack)
 
     def courier(self, prefix: Prefix, sender: Sender) -> Courier:
         return Courier(sender, None if self.store is None else Journal(self.store, prefix, sender.identity))
+
+    def _sender(self, prefix: Prefix) -> Sender:
+        return Sender(self.model, prefix, self.policy, self.model_settings, self.instrument)
+
+    def _advised_policy(self) -> Policy:
+        """In a tiny window the usual reserve is all of it, which would warn of a document that fits."""
+        if self.window and self.window.reserve < reserve_of(self.policy, self.window.size):
+            return replace(self.policy, context_reserve=self.window.reserve)
+        return self.policy
+
+    def _window(self) -> Window:
+        size, bare = self.policy.context_limit or context_window(self.model), self.prefix([])
+        return Window.of(size, self.policy, self._sender(bare).max_tokens, bare)
+
+    def _split(self, whole: Prefix, window: Window) -> SplitAnswering:
+        # The window is enforced on these prefixes, so they need no warnings about it.
+        quiet = replace(self.policy, context_limit=None)
+        bare = self.prefix([], BARE_NOTE)
+        room = window.room(self.prefix([], PART_NOTE)) * _BYTES_PER_TOKEN
+        worlds = [
+            self.answering(bare, warms=_is_cacheable(bare), policy=quiet),
+            *(self.answering(self.prefix(part, PART_NOTE), policy=quiet) for part in parts_of(whole.documents, room)),
+        ]
+        for world in worlds:
+            Session(world)  # The executor is handed a session, and makes its attempts on that one's prefix.
+        return SplitAnswering(whole, worlds[0], worlds[1:], window, self.policy)
 
     def _validate(self) -> None:
         self.prefix([])
@@ -127,6 +164,11 @@ class Setup:
         if has_cap and Pricer(self.model, self.policy.price).of_usage(RequestUsage(input_tokens=1)) is None:
             message = f"max_cost needs a price, and none is known for {name}. Give Policy(price=Price(input, output))."
             raise ForkReduceError(message, code="no_price")
+
+
+def _is_cacheable(prefix: Prefix) -> bool:
+    """Where it is not, a warm-up would only cost time."""
+    return estimate_tokens(prefix.bytes) >= _LEAST_CACHED_TOKENS
 
 
 def _require(holds: bool, message: str) -> None:

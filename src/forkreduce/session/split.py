@@ -1,0 +1,136 @@
+"""Asking each part of documents that do not fit the window, and combining what the parts say."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pydantic_ai.messages import ModelResponse
+
+from ..core.checks import Check, CheckFailure
+from ..core.estimate import Estimate
+from ..core.failures import Failure
+from ..core.policy import Policy
+from ..core.prefix import Prefix
+from ..core.query import BatchQuery, ContextWarning, Query, QueryResult
+from ..core.scope import resolved, settle_all
+from ..pipeline.estimating import _estimate_reduce, _stand_in
+from ..pipeline.prompts import combine_request
+from ..pipeline.provenance import Input
+from ..pipeline.steps import ReduceStep
+from ..pipeline.tree import Tree
+from ..pipeline.world import OnAnswer
+from .answering import Answering
+from .progress import Progress
+from .split_window import Window, prefix_tokens
+from .turns import Turns
+
+if TYPE_CHECKING:
+    from .session import Session
+
+
+class SplitAnswering:
+    """The pipeline's `World` for several prefixes. `prefix` is the whole, which is checked against and never sent.
+
+    Merges and continuations go to `bare`, whose prefix holds no documents.
+    """
+
+    session: Session
+
+    def __init__(
+        self, prefix: Prefix, bare: Answering, parts: Sequence[Answering], window: Window, policy: Policy
+    ) -> None:
+        self.prefix = prefix
+        self.bare = bare
+        self.parts = parts
+        self.policy = policy
+        self.model_name = bare.model_name
+        self.locator = bare.locator
+        self.context_warning: ContextWarning | None = None
+        self._room = window.size - prefix_tokens(bare.prefix)
+
+    def room(self) -> int | None:
+        return self._room
+
+    def progress(self) -> Progress:
+        return self.bare.progress()
+
+    def estimate(self, queries: Sequence[Query[Any]], reply_tokens: int, *, warm: bool = False) -> Estimate:
+        total = self.bare.estimate([query for query in queries if not _needs_text(query)], reply_tokens, warm=warm)
+        if not (plain := [query for query in queries if _needs_text(query)]):
+            return total
+        answers = [_stand_in(f"part{number}", reply_tokens) for number in range(len(self.parts))]
+        total = sum((part.estimate(plain, reply_tokens, warm=warm) for part in self.parts), total)
+        total = sum((_estimate_reduce(self, _combining(query), answers, reply_tokens) for query in plain), total)
+        return total.assuming("a question is asked of each part of a split document, and then combined")
+
+    async def run_check(self, check: Check, output: Any) -> list[CheckFailure]:
+        return list(await resolved(check(output, documents=self.prefix.documents)) or ())
+
+    async def ask(self, query: Query[Any]) -> QueryResult[Any]:
+        if not _needs_text(query):
+            return await self.bare.ask(query)
+        return await self._combined(query, await self._turns(1).map(lambda part: part.ask(query), self.parts))
+
+    async def ask_each(self, queries: Sequence[Query[Any]], then: OnAnswer) -> None:
+        """Part by part, so that each is finished while it is cached. A query is combined as its last part answers."""
+        plain = {query.id: query for query in queries if _needs_text(query)}
+        found: dict[str | None, dict[Answering, QueryResult[Any]]] = {name: {} for name in plain}
+
+        async def ask_part(part: Answering) -> None:
+            async def keep(result: QueryResult[Any]) -> None:
+                found[result.query_id][part] = result
+                if len(found[result.query_id]) == len(self.parts):
+                    by_part = found.pop(result.query_id)
+                    await then(await self._combined(plain[result.query_id], [by_part[part] for part in self.parts]))
+
+            await part.ask_each(list(plain.values()), keep)
+
+        others = [query for query in queries if not _needs_text(query)]
+        await settle_all([self._turns(len(plain)).map(ask_part, self.parts), self.bare.ask_each(others, then)])
+
+    def _turns(self, queries: int) -> Turns:
+        turns = Turns()
+        turns.fit(self.policy.concurrency, calls=queries / self.parts[0].pack)
+        return turns
+
+    async def _combined(self, query: Query[Any], answers: Sequence[QueryResult[Any]]) -> QueryResult[Any]:
+        if failure := _first_cause(answers):
+            return self._failed(query, failure, answers)
+        inputs = [Input(f"part{n}", answer.output, (f"part{n}",)) for n, answer in enumerate(answers, 1)]
+        tree = Tree(self, _combining(query), (), query.round, f"{query.id}:combine")
+        merge = await tree.merge(inputs, (), 1)
+        *earlier, last = [*answers, *tree.calls]
+        if merge is None or tree.failures:
+            failure = _explained(tree.failures[0], "The answers of the parts could not be combined.")
+            return self._failed(query, failure, [*earlier, last])
+        # The transcript is the question and the combined reply, so that a repair continues from something small.
+        reply = max(n for n, message in enumerate(last.messages) if isinstance(message, ModelResponse))
+        messages = [*self.bare.prefix.transcript(query), *last.messages[reply:]]
+        answer = replace(last, query_id=query.id or "", query=query, messages=messages, prefix_hash=self.prefix.hash)
+        return answer.charged_with(earlier)
+
+    def _failed(self, query: Query[Any], failure: Failure, calls: Sequence[QueryResult[Any]]) -> QueryResult[Any]:
+        return replace(self.bare.calls.unsent(query, failure), prefix_hash=self.prefix.hash).charged_with(calls)
+
+
+def _needs_text(query: Query[Any]) -> bool:
+    return not (query.history or isinstance(query, BatchQuery))
+
+
+def _combining(query: Query[Any]) -> ReduceStep:
+    return ReduceStep(query.output, combine_request(query.tail), traced=False)
+
+
+def _first_cause(answers: Sequence[QueryResult[Any]]) -> Failure | None:
+    """The failure of a part that was asked comes before that of one which was then not sent."""
+    failed = [(not answer.attempts, n, answer.failure) for n, answer in enumerate(answers, 1) if answer.failure]
+    if not failed:
+        return None
+    _, number, failure = min(failed)
+    return _explained(failure, f"Part {number} of {len(answers)} gave no answer.")
+
+
+def _explained(failure: Failure, context: str) -> Failure:
+    return replace(failure, message=f"{context} {failure.message}")
