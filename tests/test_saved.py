@@ -1,3 +1,4 @@
+import gc
 import json
 import math
 import os
@@ -316,6 +317,7 @@ def test_clear_errors(result, tmp_path):
     assert all("not a saved result" in refusal(other) for other in ("[]", "null", '{"version": 1}'))
     with pytest.raises(ForkReduceError, match=r"absent\.json: No such file"):
         RunResult.load(tmp_path / "absent.json", outputs=OUTPUTS)
+    assert gc.isenabled()
 
 
 def test_a_type_that_lost_a_field_does_not_drop_it_silently(result):

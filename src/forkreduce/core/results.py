@@ -112,11 +112,10 @@ class RunResult(Generic[T, R]):
     @staticmethod
     def from_json(text: str | bytes, *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:
         """The result that `to_json` wrote. `outputs` gives the types that it holds, as for `build`."""
-        from .saved import reporting_damage, result_from_data
+        from .saved import collector_paused, reporting_damage, result_from_data
 
-        with reporting_damage():
-            data = json.loads(text)
-        return result_from_data(data, outputs)
+        with collector_paused(), reporting_damage():
+            return result_from_data(json.loads(text), outputs)
 
     @staticmethod
     def load(path: str | os.PathLike[str], *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:
@@ -128,9 +127,10 @@ class RunResult(Generic[T, R]):
             raise ForkReduceError(f"{path}: {error}", code=error.code) from None
 
     def _json_bytes(self) -> bytes:
-        from .saved import result_to_data  # That module imports this one.
+        from .saved import collector_paused, result_to_data  # That module imports this one.
 
-        return json_bytes(result_to_data(self))
+        with collector_paused():
+            return json_bytes(result_to_data(self))
 
     @cached_property
     def _evidence(self) -> Evidence:

@@ -6,6 +6,7 @@ order matters are lists of pairs, so the data survives a writer that sorts keys.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -51,6 +52,18 @@ def require_format(data: Any, name: str, version: int) -> None:
     if data["version"] > version:
         message = f"The result was saved by a newer version of forkreduce, in format {data['version']}. Upgrade."
         raise ForkReduceError(message, code="bad_saved_result")
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Nothing made here is garbage, and looking for some takes most of the time that a large result needs."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager
