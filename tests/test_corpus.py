@@ -62,7 +62,7 @@ async def test_each_document_gets_its_own_result_with_evidence():
     for name, document in result.documents.items():
         row = document.result.merged.items[0]
         (span,) = document.result.evidence(row)
-        assert result.evidence(row) == [span] and span.document == name
+        assert result.evidence(row) == result.evidence(document.result.merged.items) == [span] and span.document == name
         assert document.result.documents.block_text(span.block)[span.start : span.end] == "five years"
     assert "3/3 complete" in repr(result) and len(repr(result)) < 200
 

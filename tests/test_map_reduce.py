@@ -74,6 +74,11 @@ async def test_without_strict_the_rest_are_merged_and_the_gaps_listed():
     assert '["chunk2"]' in script.calls[-1].tail
 
 
+async def test_any_number_of_outputs_that_fit_take_one_reduce_call():
+    result = await map_reduce(Script(echo).model, [f"<text {n}>" for n in range(250)], task=TASK)
+    assert (result.map_calls, result.reduce_calls) == (250, 1)
+
+
 async def test_outputs_that_do_not_fit_are_merged_in_a_tree():
     def respond(call):
         return " ".join(re.findall(r"<note \d+>", call.tail)) if call.ids else echo(call) + " word" * 300

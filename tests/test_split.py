@@ -194,6 +194,14 @@ async def test_parts_hold_all_the_text_once_in_order_and_fit(shapes):
     assert all(len(part) - len(part.encode("ascii", "ignore")) * 3 / 4 < WINDOW * 0.75 for part in parts)
 
 
+async def test_a_follow_up_asks_every_part():
+    script = Script(finder("Clause 59 says so."))
+    plan = split(script).map(questions(1)).followup(lambda state, session: [Query("And the last?", Claim, "last")])
+    result = await plan.run()
+    assert result.complete and (result.answers["last"].round, result.evidence("last")[0].block) == (2, "b59")
+    assert result.usage.by_round[2].requests == len(script.calls) / 2
+
+
 async def test_parts_are_finished_in_order():
     script = Script()
     await split(script, blocks(120)).fork(questions(30))

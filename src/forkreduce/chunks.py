@@ -124,7 +124,7 @@ async def map_reduce(
     queries = _queries(chunks, map_prompt, mapper)
     outputs = [mapper] if mapper is reducer else [mapper, reducer]
     session = Setup(model, instructions=task, outputs=outputs, **_with_concurrency(options, concurrency)).bare_session()
-    plan = session.map(queries)._with(reduce=_reduce_step(reducer, reduce_prompt))
+    plan = session.map(queries)._with(reduce=_reduce_step(reducer, reduce_prompt, len(queries)))
     return _result_of(await plan.run(strict=strict, progress=progress))
 
 
@@ -152,12 +152,13 @@ def _filled(prompt: str, **values: str) -> str:
     return _MAP_FIELD.sub(lambda match: values[match[1]], prompt)
 
 
-def _reduce_step(output: type[BaseModel], prompt: str) -> ReduceStep:
+def _reduce_step(output: type[BaseModel], prompt: str, count: int) -> ReduceStep:
     is_usable = isinstance(prompt, str) and prompt.count(_OUTPUTS_FIELD) <= 1
     _require(is_usable, f"reduce_prompt must be text, with {_OUTPUTS_FIELD} once at most.")
     before, _, after = prompt.partition(_OUTPUTS_FIELD)
     traced = declares(output, "source_ids")
-    return ReduceStep(output, before.strip(), traced=traced, shows_questions=False, closing=after.strip())
+    step = ReduceStep(output, before.strip(), traced=traced, shows_questions=False, closing=after.strip())
+    return replace(step, max_batch=max(step.max_batch, count))  # Only their size divides the outputs.
 
 
 def _with_concurrency(options: CallOptions, concurrency: int | None) -> CallOptions:

@@ -122,7 +122,9 @@ class CorpusResult(Generic[T, R, M]):
 
     @cached_property
     def _merge_owners(self) -> dict[int, RunResult[T, R]]:
-        return {id(part): run for run in self._runs.values() for _, part in walk(run.merged) if fields_of(part)}
+        merges = [(run, record.merged) for run in self._runs.values() for record in run.rounds]
+        parts = ((run, part) for run, merged in merges for _, part in walk(merged))
+        return {id(part): run for run, part in parts if fields_of(part) or isinstance(part, list)}
 
     def _holder(self, claim: object) -> RunResult[Any, Any]:
         """A document's own merge cites ids that mean something only in that document."""

@@ -58,8 +58,8 @@ async def merge_documents(
 def _inputs(documents: Sequence[DocumentResult[Any, Any]]) -> Inputs:
     inputs = Inputs()
     for document in documents:
-        if document.failure and not (document.result and document.result.answers):
-            inputs.failed[document.name] = f"Every question about {document.name}"
+        if document.failure:
+            inputs.failed[document.name] = f"Any question about {document.name} that has no input here"
         for answer in document.result.answers.values() if document.result else ():
             source_id = qualified(document.name, answer.query_id)
             inputs.add_answer(replace(answer, query_id=source_id))
