@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..core.errors import ForkReduceError
+from ..core.errors import ForkReduceError, needs_extra
 from .terminal import complain
 
 COMPLETE, INCOMPLETE, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
@@ -79,8 +79,9 @@ def run(out: Path, store: str | None, **options: Any) -> int:
     The same command resumes, and pays only for what is missing. The exit code is 0 if the review is complete, 1 if
     something needs attention, 2 for bad usage and 130 after Ctrl-C.
     """
-    from .job import Job
-    from .running import run_job
+    with needs_extra("cli", "The command"):
+        from .job import Job
+        from .running import run_job
 
     is_complete, was_interrupted = run_job(Job(**options), out.expanduser(), store)
     return INTERRUPTED if was_interrupted else COMPLETE if is_complete else INCOMPLETE
@@ -90,8 +91,9 @@ def run(out: Path, store: str | None, **options: Any) -> int:
 @job_options
 def estimate(**options: Any) -> int:
     """Show what a run would cost. No model is called."""
-    from .estimating import show_estimate
-    from .job import Job
+    with needs_extra("cli", "The command"):
+        from .estimating import show_estimate
+        from .job import Job
 
     return COMPLETE if show_estimate(Job(**options)) else INCOMPLETE
 

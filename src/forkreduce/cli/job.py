@@ -21,6 +21,11 @@ _MAX_TOKENS = 4096
 _WARMUPS: dict[str, bool | Literal["first_token"]] = {"on": True, "first-token": "first_token", "off": False}
 
 NO_PRICE = "No price is known for this model. Give --price IN,OUT in dollars per million tokens."
+_IN_OPTIONS = {
+    "no_price": NO_PRICE,
+    # Some servers cut a long prompt short without saying so.
+    "no_window": "This model's context window is unknown. Give --context-limit, so that no text is cut off.",
+}
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,13 @@ class Job:
                 policy=self._policy(),
                 pack=self.pack,
                 warmup=_WARMUPS[self.warmup],
-                oversize="split",
+                oversize="warn" if self.model == OFFLINE and not self.context_limit else "split",
                 store=store,
                 # Always set: calls overlap under a budget only with it, and a change would miss the store.
                 model_settings={"max_tokens": self._longest_reply()},
             )
         except ForkReduceError as error:
-            raise ForkReduceError(NO_PRICE if error.code == "no_price" else error.message) from error
+            raise ForkReduceError(_IN_OPTIONS.get(error.code, error.message)) from error
 
     def warn_if_offline(self) -> None:
         if self.model == OFFLINE:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from ..core.documents import Span
 from ..core.outputs import cited_ids
 from ..core.query import QueryResult
 from ..core.results import RunResult
@@ -113,31 +115,34 @@ def finding_items(result: RunResult[Any, Any], answers: Mapping[str, Item]) -> l
     for part in parts_of(result.merged, result.merged_spans, result.report.check_failures if result.report else ()):
         depth = next(depth for depth in range(len(part.steps), -1, -1) if part.steps[:depth] in groups)
         groups[part.steps[:depth]].append(Part(part.steps[depth:], part.lines, part.quotes))
-    items: list[Item] = []
-    for steps, parts in groups.items():
-        if steps in traced or any(part.lines or part.quotes for part in parts):
-            items.append(_finding(str(len(items) + 1), parts, traced.get(steps), result, answers))
-    return items
+    numbers = itertools.count(1)
+    return [
+        _finding(f"Finding {next(numbers)}" if steps else "Overview", parts, traced.get(steps), result, answers)
+        for steps, parts in groups.items()
+        if steps in traced or any(part.lines or part.quotes for part in parts)
+    ]
 
 
 def _finding(
     name: str, parts: list[Part], entry: object, result: RunResult[Any, Any], answers: Mapping[str, Item]
 ) -> Item:
-    title = next((line for line in parts[0].lines if line.name in _TITLE_FIELDS), None)
-    if title:
+    if title := next((line for line in parts[0].lines if line.name in _TITLE_FIELDS), None):
         parts[0].lines.remove(title)
-    item = Item("", title.text if title else "Overview" if entry is None else f"Finding {name}", Status.UNQUOTED, parts)
+    item = Item("", title.text if title else name, Status.UNQUOTED, parts)
     if entry is not None:
         item.sources = [answers[query] for query in queries_behind(result, cited_ids(entry)) if query in answers]
-        quote_with = {
-            span: quote for source in (*item.sources, item) for quote in source.quotes for span in quote.spans
-        }
-        item.evidence = [quote_with.get(span) or Quote.at([span]) for span in result.evidence(entry)]
+        _add_evidence(item, result.evidence(entry))
     if doubt := _finding_doubt(item, entry, result):
         item.status, item.note = Status.UNVERIFIED, doubt
     elif item.quotes:
         item.status = Status.VERIFIED
     return item
+
+
+def _add_evidence(item: Item, spans: list[Span]) -> None:
+    known = [quote for source in (*item.sources, item) for quote in source.verified_quotes]
+    by_span = {span: quote for quote in known for span in quote.spans}
+    item.evidence = [by_span.get(span) or Quote.at([span]) for span in spans]
 
 
 def _finding_doubt(item: Item, entry: object, result: RunResult[Any, Any]) -> str:

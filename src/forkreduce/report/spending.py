@@ -11,6 +11,9 @@ from pydantic_ai.usage import RequestUsage
 
 from ..core.results import RunResult
 
+_ROUNDING = RequestUsage(input_tokens=3, output_tokens=1)
+"""The most that rounding a mean request can be off by."""
+
 
 def cost_without_cache(results: Iterable[RunResult[Any, Any]]) -> float | None:
     """A result holds no prices, so this is given only where list prices explain what was really spent."""
@@ -39,10 +42,10 @@ def _at_list_price(result: RunResult[Any, Any]) -> float | None:
         cache_write_tokens=usage.cache_write_tokens // count,
     )
     try:
-        spent, without = (_listed(result.model_name, mean) * count for mean in (cached, plain))
+        spent, without, slack = (_listed(result.model_name, mean) * count for mean in (cached, plain, _ROUNDING))
     except (LookupError, ValueError):
         return None
-    return usage.cost + without - spent if math.isclose(spent, usage.cost, rel_tol=0.02) else None
+    return usage.cost + without - spent if math.isclose(spent, usage.cost, abs_tol=slack) else None
 
 
 def _listed(model_name: str, usage: RequestUsage) -> float:

@@ -127,7 +127,9 @@ document.addEventListener("click", (event) => {
   if (quoteLink) {
     event.preventDefault();
     showQuotes(quoteLink);
-    if (isNarrow()) document.querySelector(".paper").focus({ preventScroll: true });
+    if (!isNarrow()) return;
+    quoteLink.closest(".item").scrollIntoView();
+    document.querySelector(".paper").focus({ preventScroll: true });
   } else if (link?.matches(".close")) leaveSource();
   else if (link?.closest("tbody")) moveTabStop(link);
   else if (link?.hash && link.hash === location.hash) route();
