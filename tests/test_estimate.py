@@ -5,6 +5,8 @@ from simulator import CACHES, Prices, Simulator
 
 from .support import Answer, Rows, Script, Summary, questions
 
+pytestmark = pytest.mark.filterwarnings("ignore::forkreduce.CacheMissWarning")
+
 CONTRACT = [Block(block_id=f"b{number}", text="The tenant pays the rent on time. " * 30) for number in range(40)]
 
 

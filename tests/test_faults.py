@@ -4,6 +4,7 @@ import logging
 import socket
 
 import pytest
+from aiohttp import web
 from pydantic_ai.models.fallback import FallbackModel
 
 from forkreduce import Block, Policy, Query, build
@@ -167,6 +168,18 @@ async def test_a_warmup_that_hangs_or_breaks_is_retried(sim, cache, warmup, faul
     assert result.usage.requests == len(sim.requests) == 4
 
 
+@every_api
+async def test_a_long_timeout_is_not_cut_short_by_the_sdk(sim, cache):
+    model, limits = sim.model(cache), []
+
+    async def note(request):
+        limits.append(request.extensions["timeout"]["read"])
+
+    model.client._client.event_hooks["request"].append(note)
+    assert (await session_on(model, timeout=1800).map(questions(1)).run()).complete
+    assert limits == [1800]
+
+
 async def test_a_server_that_is_not_there_is_a_transport_failure():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -289,6 +302,15 @@ async def test_first_token_warmup_falls_back_on_a_server_that_refuses_to_stream(
     result = await session_on(sim.model("automatic"), warmup="first_token").map(questions(3)).run()
     assert result.complete
     assert result.usage.requests == len(sim.requests) == 4
+
+
+@every_api
+async def test_a_stream_that_ends_early_without_an_error_is_not_taken_for_a_reply(sim, cache, monkeypatch):
+    write_eof = web.StreamResponse.write_eof
+    monkeypatch.setattr(web.StreamResponse, "write_eof", lambda response, data=b"": write_eof(response))
+    result = await ask(sim, cache, warmup="first_token", retries=0)
+    assert (result.failure.kind, result.failure.retryable) == ("transport", True)
+    assert "ended before the reply did" in result.failure.message
 
 
 @every_api

@@ -87,10 +87,17 @@ class Sender:
                 async with direct.model_request_stream(**request) as stream:
                     async for _ in stream:
                         on_first_token()
-                    return stream.get()
+                    return self._whole(stream.get())
             except NotImplementedError:
                 self._can_stream = False
         return await direct.model_request(**request)
+
+    def _whole(self, response: ModelResponse) -> ModelResponse:
+        """A gateway can end a stream early and cleanly. Half a text would then pass for an answer."""
+        if response.finish_reason is None and self.model.base_url:
+            self._can_stream = False
+            raise ConnectionError("the stream ended before the reply did")
+        return response
 
     def _sdk_timeout(self) -> dict[str, float]:
         """The SDKs have a limit of their own, which would cut a longer `Policy.timeout` short."""
