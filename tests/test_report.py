@@ -206,7 +206,7 @@ def test_a_corpus_has_a_row_for_each_document_and_question(tmp_path):
     assert str(tmp_path) not in (tmp_path / "report.html").read_text() + (tmp_path / "answers.csv").read_text()
 
 
-@pytest.mark.parametrize("price", [None, Price(1, 1)])
+@pytest.mark.parametrize("price", [None, Price(2, 2)])
 def test_a_saving_is_shown_only_at_the_prices_that_were_paid(price):
     with Simulator() as sim:
         text = "The tenant pays rent each month. " * 2000

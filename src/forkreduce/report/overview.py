@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ..core.corpus_results import CorpusResult, DocumentResult, qualified
+from ..core.errors import ForkReduceError
 from ..core.results import RunResult
 from ..core.usage import UsageSummary
 from .causes import cause_of
@@ -30,9 +31,11 @@ class Overview:
     def of(cls, result: RunResult[Any, Any] | CorpusResult[Any, Any, Any]) -> Overview:
         if isinstance(result, RunResult):
             reviews, merge, runs = [review_of(result)], None, [result]
-        else:
+        elif isinstance(result, CorpusResult):
             reviews, merge = list(map(_review, result.documents.values())), _merge(result)
             runs = [run for run in (*(each.result for each in result.documents.values()), result.merge) if run]
+        else:
+            raise ForkReduceError(f"A report needs a RunResult or a CorpusResult, not {type(result).__name__}.")
         is_corpus = len(reviews) != 1 or merge is not None
         return cls(
             reviews, merge or Review("", []), is_corpus, result.model_name, result.usage, cost_without_cache(runs)
