@@ -25,7 +25,7 @@ from ..core.reply import Reply
 from ..core.text import estimate_tokens, text_tokens
 from ..core.transcripts import message_texts
 from ..core.usage import ESTIMATED
-from .choice import members
+from .choice import members, speaks_openai_chat
 from .errors import failure_of
 from .pricing import Pricer
 from .wire import Wire
@@ -90,11 +90,16 @@ class Sender:
                     return self._whole(stream.get())
             except NotImplementedError:
                 self._can_stream = False
-        return await direct.model_request(**request)
+        response = await direct.model_request(**request)
+        was_streamed = response.provider_name == "anthropic" and not self.max_tokens  # Pydantic AI does so unasked.
+        return self._whole(response) if was_streamed else response
 
     def _whole(self, response: ModelResponse) -> ModelResponse:
         """A gateway can end a stream early and cleanly. Half a text would then pass for an answer."""
-        if response.finish_reason is None and self.model.base_url:
+        # On Chat Completions, Pydantic AI fills in "stop" where the server gave no reason.
+        is_assumed = response.finish_reason == "stop" and any(map(speaks_openai_chat, members(self.model)))
+        mapped = None if is_assumed else response.finish_reason
+        if self.model.base_url and not (mapped or (response.provider_details or {}).get("finish_reason")):
             self._can_stream = False
             raise ConnectionError("the stream ended before the reply did")
         return response
