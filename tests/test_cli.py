@@ -265,3 +265,12 @@ def test_a_missing_extra_is_one_line(module):
     process = python(f"import sys; sys.modules[{module!r}] = None; {start}")
     [line] = process.stderr.splitlines()
     assert (process.returncode, line.endswith('pip install ".[cli]"')) == (2, True)
+
+
+def test_a_refused_key_stops_the_run_and_stays_out_of_the_outputs(sim, capsys, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-simulated-secret-0123456789")
+    sim.faults = lambda _: Status(401, f"Invalid key {key}")
+    assert run(*JOB, *on(sim)) == 1
+    assert (len(sim.requests), set(column("status"))) == (1, {"Failed"})
+    assert key not in capsys.readouterr().err
+    assert not any(key.encode() in path.read_bytes() for path in OUT.iterdir())

@@ -14,8 +14,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from forkreduce import Block, Citation, CitationCheck, Corpus, Document, Policy, Price, Query, RunResult, build
+from forkreduce import (
+    Block,
+    Citation,
+    CitationCheck,
+    Corpus,
+    Document,
+    ForkReduceError,
+    Policy,
+    Price,
+    Query,
+    RunResult,
+    build,
+    map_reduce,
+)
 from forkreduce.report import to_html, write_report
+from forkreduce.testing import KeywordModel
 from simulator import Simulator
 
 from .support import LEASE, OUTPUTS, Answer, Claim, Claims, Rows, Script, Summary, questions
@@ -229,3 +243,18 @@ def test_the_marks_of_a_quote_spell_it_however_quotes_overlap(stems, ranges):
     marks = re.findall(r'<mark data-quotes="([\d ]+)">(.*?)</mark>', page)
     for number, quote in enumerate(quotes, 1):
         assert html.unescape("".join(text for inside, text in marks if str(number) in inside.split())) == quote
+
+
+def test_lines_wrapped_by_a_page_are_joined_and_other_lines_are_kept():
+    wrapped = "The tenant shall keep the premises in good repair and shall pay the\nrent on time."
+    kept = "\n(a) a short line\nand another\n" + "a long cell of a table " * 3 + "| one\ntwo | three"
+    page = to_html(Script().session(documents=wrapped + kept).map(questions(1)).run_sync())
+    assert wrapped.replace("\n", " ") + kept in page
+
+
+async def test_the_run_behind_a_map_reduce(tmp_path):
+    result = await map_reduce(KeywordModel(), ["Rent is 900 euro.", "Rent is due monthly."], task="What is the rent?")
+    with pytest.raises(ForkReduceError, match="needs a RunResult"):
+        to_html(result)
+    assert [row["id"] for row in rows_of(result.run, tmp_path)] == ["chunk1", "chunk2"]
+    assert "900 euro" in sheet(tmp_path, "Summary")[0]["text"].value

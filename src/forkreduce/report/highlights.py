@@ -12,7 +12,7 @@ from ..core.documents import Block
 from .parts import Quote
 
 # A long line that stops in mid-sentence was wrapped by the page's width. A space takes its place, so offsets hold.
-_SOFT_BREAK = re.compile(r"(?<=[^\n|\t]{60})(?:(?<=[a-z,])\n(?=[^\W\d]|“)|\n(?=[a-z]{2}))")
+_SOFT_BREAK = re.compile(r"\n(?<=[^\n|\t]{60}\n)(?:(?<=[a-z,]\n)(?=[^\W\d]|“)|(?=[a-z]{2}))")
 
 
 class Segment(NamedTuple):
