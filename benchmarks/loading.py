@@ -1,6 +1,6 @@
 """Time `load` on 10, 100 and 1,000 pages of a real contract, in each format.
 
-Usage: python benchmarks/loading.py DATA_FOLDER    (the folder that holds files/cuad-02-contract.pdf)
+Usage: python -m benchmarks.loading DATA_FOLDER    (the folder that holds files/cuad-02-contract.pdf)
 """
 
 import html

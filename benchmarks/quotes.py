@@ -1,6 +1,6 @@
 """Time a quote check on one 400 KB block, here and in the published package of the same name.
 
-    python benchmarks/quotes.py DATA_FOLDER [PEER_PYTHON]
+    python -m benchmarks.quotes DATA_FOLDER [PEER_PYTHON]
 
 DATA_FOLDER holds cuad/*.txt. PEER_PYTHON is an interpreter that has the published package installed.
 Both run this same file, through the API that they share.

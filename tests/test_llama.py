@@ -5,10 +5,10 @@ import os
 import pytest
 from pydantic import BaseModel, Field
 
+from benchmarks.llama import llama_server, prefilled_tokens
 from forkreduce import CitationCheck, Policy, Query, build, openai_compatible_model
 
 from .conftest import missing, program
-from .llama import llama_server, prefilled_tokens
 
 CLAUSES = [f"Lot {lot} is delivered within {lot * 3} days and costs {lot * 110} euro." for lot in range(1, 17)]
 

@@ -1,0 +1,104 @@
+"""The benchmarks run, and judge fairly. Nothing here asserts a time or needs the published package."""
+
+import json
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import accuracy, overhead, programs, review, workload
+from benchmarks.script import ANSWER_TOKENS, MERGE_TOKENS, Script
+from simulator import CACHES, Bill, Simulator
+
+BLOCKS, QUESTIONS = workload.contract(None, "06"), workload.questions(None)
+
+
+async def run(contender, cache="markers", blocks=BLOCKS, questions=QUESTIONS):
+    with Simulator(respond=Script(blocks, questions)) as sim:
+        outcome = await getattr(programs, contender.program)(sim.model(cache), blocks, questions, **contender.options)
+    assert outcome["answers"].keys() == set(outcome["merged_ids"]) == questions.keys()
+    return sim, sum(not review.is_exact(answer, blocks) for answer in outcome["answers"].values())
+
+
+@pytest.fixture(autouse=True)
+def no_banner(monkeypatch):
+    monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
+    monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+
+
+@pytest.mark.parametrize(
+    ("contender", "calls", "wrong"),
+    [
+        (review.DEFAULTS, 43, 0),
+        (review.FAST, 43, 0),
+        (review.PACKED, 8, 0),
+        (review.WARMED, 42, 8),
+        (review.ONE_CALL, 1, 8),
+    ],
+    ids=str,
+)
+async def test_every_contender_meets_the_same_faults(contender, calls, wrong):
+    sim, inexact = await run(contender)
+    assert (sim.bill.requests, inexact) == (calls, wrong)
+    assert sim.bill.cost > review.floor(BLOCKS, QUESTIONS)
+
+
+@pytest.mark.parametrize("cache", CACHES)
+async def test_the_review_of_a_real_contract_reads_its_input_from_the_cache(shared_data, cache):
+    data = shared_data / "cuad"
+    sim, inexact = await run(review.DEFAULTS, cache, workload.contract(data, "06"), workload.questions(data))
+    assert (sim.bill.requests, inexact) == (43, 0)
+    assert sim.bill.cache_hit_rate >= 0.93
+    *answers, merge = [record.usage.output_tokens for record in sim.requests]
+    assert answers == pytest.approx([ANSWER_TOKENS] * 42, rel=0.05)
+    assert merge == pytest.approx(MERGE_TOKENS, rel=0.05)
+
+
+def test_a_contender_runs_in_its_own_process():
+    outcome = review.measure(review.AUTOMATIC, review.DEFAULTS, sys.executable, None, scale=0.001)
+    assert (outcome.bill.requests, outcome.wrong_quotes, outcome.unmerged) == (43, 0, 0)
+
+
+def test_many_queries_are_answered_and_checked():
+    assert overhead.run(sys.executable, "automatic", "many_queries", BLOCKS, QUESTIONS)["complete"]
+
+
+def test_a_tie_misses_the_targets_and_is_charted(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(review, "measure", lambda *_: review.Outcome(Bill(input_tokens=1, cost=1.0), 10, 1, 0, 0))
+    review.main(["--peer", "unused", "--chart", str(tmp_path / "chart.svg")])
+    printed = capsys.readouterr().out
+    assert "| Defaults, Claude-style cache: cheaper | 1.00x | at least 5.00x | **missed** |" in printed
+    assert "| Wall time with a ceiling of $10, against none | 1.00x | at most 1.10x | met |" in printed
+    assert str(review.ONE_CALL) in ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    rent, term = "The rent is 900 euro a month.", "The lease ends after five years."
+    asked = {"rent": "What is the rent?", "term": "Duration?", "pets": "Pets?", "end": "When does the lease end?"}
+    (tmp_path / "questions.json").write_text(json.dumps([{"id": id, "question": q} for id, q in asked.items()]))
+    (tmp_path / "01-flat.txt").write_text(f"{rent}\n\n{term}")
+    (tmp_path / "01-flat.labels.json").write_text(json.dumps({"rent": [rent], "term": [term], "pets": [], "end": []}))
+    return ["--data", str(tmp_path)]
+
+
+@pytest.mark.parametrize(("pack", "calls"), [(1, 4), (8, 1)])
+def test_accuracy_is_scored_against_the_labels(labelled, capsys, pack, calls):
+    accuracy.main([*labelled, "--model", "offline", "--pack", str(pack)])
+    values = [line.split(" | ")[1].rstrip(" |") for line in capsys.readouterr().out.strip().splitlines()[2:]]
+    assert values == ["1", "0.500", "1 of 2", "1 of 2", "1 of 2", "1 of 2", "0 of 4", str(calls), "$0.000"]
+
+
+def test_a_paid_model_needs_a_cap_and_stops_at_it(labelled, capsys, monkeypatch):
+    paid = [*labelled, "--model", "anthropic:claude-sonnet-4-6"]
+    with Simulator() as sim:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", sim.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "simulated")
+        with pytest.raises(SystemExit):
+            accuracy.main(paid)
+        assert "--max-cost is required" in capsys.readouterr().err
+        assert sim.requests == []
+        with pytest.raises(SystemExit, match=r"incomplete.*budget"):
+            accuracy.main([*paid, "--max-cost", "0.000001"])
+    assert sim.bill.requests == 1
+    assert "| No usable answer | 3 of 4 |" in capsys.readouterr().out
