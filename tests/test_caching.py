@@ -175,11 +175,12 @@ async def test_a_cache_that_is_never_read_warns_once(sim):
     assert len(caught) == 1
 
 
-async def test_no_warning_where_the_cache_is_read_or_not_reported(sim):
+async def test_no_warning_where_the_cache_is_read_unreported_or_turned_off(sim):
     with warnings.catch_warnings(action="error", category=CacheMissWarning):
         hit = await session_on(sim.model("markers")).map(questions(8)).run()
         unreported = await Script().session(documents=CONTRACT).map(questions(8)).run()
-    assert hit.complete and unreported.complete
+        unwanted = await session_on(sim.model("markers"), model_settings={"cache": False}).map(questions(8)).run()
+    assert hit.complete and unreported.complete and unwanted.usage.cache_hit_tokens == 0
 
 
 @pytest.mark.parametrize("include_content", [None, True])

@@ -155,7 +155,7 @@ async def test_a_withdrawn_entry_still_fails():
 
 async def test_a_check_that_checks_nothing_is_refused():
     script = Script()
-    with pytest.raises(ForkReduceError, match="check nothing"):
+    with pytest.raises(ForkReduceError, match="do nothing"):
         await script.session.map(queries(1)).check(CitationCheck(quote_field="excerpt")).run()
 
 

@@ -187,6 +187,7 @@ async def test_an_answer_whose_check_raised_is_not_called_ok():
         (lambda plan: plan.reduce(output=Rows, each="rows"), ForkReduceError),
         (lambda plan: plan.reduce(output=Rows).reduce(output=Rows), ForkReduceError),
         (lambda plan: plan.check(CitationCheck()), ForkReduceError),
+        (lambda plan: plan.check(forbid("x"), repair=CitationRepair()), ForkReduceError),
         (lambda plan: plan.check(CitationCheck), ForkReduceError),
         (lambda plan: plan.check(forbid("x"), repair=print), ForkReduceError),
         (lambda plan: plan.check(forbid("x"), on_failure="ignore"), ValueError),

@@ -165,7 +165,6 @@ async def test_a_chain_of_retries_goes_on_where_it_stopped(sim, fresh):
     assert sim.bill.requests == 1
 
 
-@pytest.mark.xfail(reason="a stored chain is followed only as far as Policy.retries")
 async def test_an_answer_that_took_two_runs_to_get_replays(sim, fresh):
     sim.respond = prose_until(3, sim.respond)
     await fresh(policy=Policy(budget=Budget(max_requests=2))).map(questions(1)).run()
@@ -174,7 +173,6 @@ async def test_an_answer_that_took_two_runs_to_get_replays(sim, fresh):
     assert (third.complete, bool(asked(sim))) == (answered, not answered)
 
 
-@pytest.mark.xfail(reason="a stored chain is followed only as far as Policy.retries")
 async def test_fewer_retries_do_not_lose_a_paid_answer(sim, fresh):
     sim.respond = prose_until(2, sim.respond)
     await fresh().map(questions(1)).run()
@@ -182,7 +180,6 @@ async def test_fewer_retries_do_not_lose_a_paid_answer(sim, fresh):
     assert asked(sim) == []
 
 
-@pytest.mark.xfail(reason="message_texts cannot encode half of a surrogate pair")
 async def test_a_retry_after_unencodable_arguments_replays(tmp_path):
     script = Script(lambda call: None if call.continues else '{"text": "\ud800"}')
     for _ in range(2):
@@ -220,7 +217,6 @@ async def test_packs_replay_and_a_new_question_is_asked_alone(sim, fresh):
     assert asked(sim) == ["new"]
 
 
-@pytest.mark.xfail(reason="the remaining questions form a new pack")
 async def test_a_pack_that_was_stored_but_only_partly_unpacked_is_not_paid_again(sim, fresh, tmp_path):
     await fresh(pack=4).map(questions(8)).run()
     edit(tmp_path, "DELETE FROM entries WHERE key IN (SELECT key FROM replies WHERE query_id IN ('q3', 'q4'))")
@@ -367,7 +363,6 @@ async def test_cancelling_twice_does_not_cut_a_write_short():
     assert (await script.session(store=shelf).ask(questions(1)[0])).replayed
 
 
-@pytest.mark.xfail(reason="the interruption hides the reply from Calls")
 async def test_a_reply_that_is_being_stored_when_the_run_stops_is_on_the_result():
     shelf = Shelf()
     stream = Script().session(store=shelf).map(questions(1)).stream()

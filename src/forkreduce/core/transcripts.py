@@ -12,7 +12,7 @@ def message_texts(messages: Sequence[ModelMessage]) -> Iterator[str]:
     for message in messages:
         for part in message.parts:
             if isinstance(part, BaseToolCallPart):
-                yield f"{part.tool_name} {part.args_as_json_str()}"
+                yield f"{part.tool_name} {part.args if isinstance(part.args, str) else part.args_as_json_str()}"
             else:
                 content = getattr(part, "content", "")
                 yield content if isinstance(content, str) else repr(content)

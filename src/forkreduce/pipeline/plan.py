@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
-from ..core.checks import Check, OnFailure, Repair
+from ..core.checks import Check, OnFailure, Repair, Selective
 from ..core.errors import ForkReduceError
 from ..core.estimate import Estimate
 from ..core.query import Query
@@ -111,9 +111,10 @@ class Plan(Generic[T, R]):
     def _validate(self) -> None:
         """Refuse a step that would silently do nothing."""
         steps, answers = self._steps, self._answer_types()
-        for step in steps.checks:
-            if answers and not any(map(step.applies_to, [*answers, *([steps.reduce.output] if steps.reduce else [])])):
-                message = f"{type(step.check).__name__} would check nothing: no output of the plan has its fields."
+        outputs = [*answers, *([steps.reduce.output] if steps.reduce else [])]
+        for hook in (hook for step in steps.checks for hook in (step.check, step.repair)):
+            if answers and isinstance(hook, Selective) and not any(map(hook.applies_to, outputs)):
+                message = f"{type(hook).__name__} would do nothing: no output of the plan has its fields."
                 raise ForkReduceError(message, code="nothing_to_check")
         each = steps.reduce and steps.reduce.each
         if each and answers and not any(list_field(output, each) for output in answers):

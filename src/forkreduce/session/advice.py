@@ -59,7 +59,8 @@ def _warn(where: Literal["prefix", "request"], tokens: int, limit: int, reserve:
 class CacheWatch:
     """Warns once if a provider that reports cache figures reads nothing, call after call."""
 
-    def __init__(self, *, warmed: bool) -> None:
+    def __init__(self, *, warmed: bool, wanted: bool) -> None:
+        self._wanted = wanted
         self._warmed = warmed
         self._misses = 0
         self.replies = 0
@@ -70,7 +71,7 @@ class CacheWatch:
         self.hits += cache_hits(usage)
         # A field that the provider left out keeps its class default, and is not in the instance.
         is_reported = "cache_read_tokens" in vars(usage) or "prompt_cache_hit_tokens" in usage.details
-        if self.hits or not is_reported or prefix_tokens < _CACHEABLE_TOKENS:
+        if self.hits or not (is_reported and self._wanted) or prefix_tokens < _CACHEABLE_TOKENS:
             return
         self._misses += 1
         if self._misses == _MISSES_BEFORE_WARNING:

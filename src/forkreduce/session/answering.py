@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -76,9 +77,9 @@ class Answering:
     async def recall(self, query: Query[Any]) -> QueryResult[Any] | Query[Any]:
         """Follow the stored attempts to a result, or to what must be sent next. A failed query starts afresh."""
         attempt = query
-        for _ in range(self.policy.retries + 1):
+        for tries in itertools.count():
             if (reply := await self.calls.courier.recall(attempt)) is None:
-                return attempt
+                return attempt if tries <= self.policy.retries else query
             result = self.calls.result_of(attempt, reply)
             if result.failure is None or (isinstance(query, BatchQuery) and result.failure.code in TOO_LARGE):
                 current_scope().emit(CallFinished(result))

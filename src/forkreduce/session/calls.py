@@ -50,7 +50,7 @@ class Calls:
         """Where sessions share an executor, those with a lower rank go first."""
         self.gate = Gate() if warmup else None
         self._opens_early = warmup == "first_token" and not caches_on_completion(sender.model)
-        self._cache_watch = CacheWatch(warmed=bool(warmup))
+        self._cache_watch = CacheWatch(warmed=bool(warmup), wanted=sender.may_cache)
         self._reads_are_unmetered = members(sender.model)[0].system in ("anthropic", "bedrock")
         self._prefix_tokens_at_most = prefix.bytes + _TEMPLATE_TOKENS
         self._latest_cost: float | None = None
@@ -80,6 +80,7 @@ class Calls:
             ticket.sending = True
         try:
             reply = await self.courier.send(query, warming.release if warming and self._opens_early else None)
+            await self.courier.keep(query, reply)
         finally:
             result = self.result_of(query, reply)
             usage = result.usage

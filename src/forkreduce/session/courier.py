@@ -38,9 +38,11 @@ class Courier:
             await self._journal.record(query, reply)
 
     async def send(self, query: Query[Any], on_first_token: Callable[[], None] | None) -> Reply:
-        reply = await self._sender.send(query, on_first_token)
+        return await self._sender.send(query, on_first_token)
+
+    async def keep(self, query: Query[Any], reply: Reply) -> None:
+        """Apart from `send`, so that a caller who is cancelled during the write still has the reply."""
         # A batch that overflowed is halved. The next run should go straight to the halves.
         overflowed = isinstance(query, BatchQuery) and reply.failure and reply.failure.code == "context_overflow"
         if reply.response or overflowed:
             await self.record(query, reply)
-        return reply

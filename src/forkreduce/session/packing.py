@@ -37,7 +37,22 @@ class Packer:
         stored = await settle_all(map(self._answering.recall, queries))
         replayed = [replace(r, query=q) for q, r in zip(queries, stored, strict=True) if isinstance(r, QueryResult)]
         pending = [query for query, found in zip(queries, stored, strict=True) if isinstance(found, Query)]
-        await settle_all([*map(self._then, replayed), *map(self._ask, packs_of(pending, self._answering))])
+        half_unpacked = await self._half_unpacked(queries, {query.id for query in pending})
+        unpacked = [self._unpack(query, half_unpacked[query.id]) for query in pending if query.id in half_unpacked]
+        packs = packs_of([query for query in pending if query.id not in half_unpacked], self._answering)
+        await settle_all([*map(self._then, replayed), *unpacked, *map(self._ask, packs)])
+
+    async def _half_unpacked(
+        self, queries: Sequence[Query[Any]], pending: set[str | None]
+    ) -> dict[str | None, QueryResult[Any]]:
+        """The stored pack of each query, where a run died between storing a pack and storing all its answers."""
+        found: dict[str | None, QueryResult[Any]] = {}
+        for pack in packs_of(queries, self._answering):
+            if 0 < sum(query.id in pending for query in pack) < len(pack):
+                stored = await self._answering.recall(pack_query(pack, self._answering))
+                if isinstance(stored, QueryResult) and stored.output:
+                    found.update(dict.fromkeys((query.id for query in pack), stored))
+        return found
 
     async def _ask(self, queries: Sequence[Query[Any]]) -> None:
         if len(queries) == 1:
