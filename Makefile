@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/.demo
-	$(BIN)/forkreduce run examples/demo/contract.md --questions examples/demo/checklist.csv --model offline --out review
+	$(BIN)/forkreduce run examples/demo/contract.txt --questions examples/demo/checklist.csv --model offline --out review
 
 test: .venv/.dev
 	$(BIN)/pytest
