@@ -19,7 +19,8 @@ Traced UnregisteredOutputError UsageSummary build openai_compatible_model
 """
 ADDED = """
 AnswerReady CacheMissWarning CallFinished Citation DocumentIndex Event MergeReady Price RoundStarted RunError
-RunFinished Span Store load split_text
+RunFinished Span Store load split_text Corpus CorpusFinished CorpusResult DocumentReady DocumentResult Estimate
+MapReduceResult map_reduce
 """
 
 
@@ -33,8 +34,17 @@ def test_the_public_names():
 
 
 def test_importing_loads_no_extra():
-    extras = {"temporalio", "openai", "anthropic", "psycopg", "pypdfium2", "typer", "jinja2", "openpyxl"}
-    assert python("-c", f"import sys, forkreduce; print(sorted({extras} & set(sys.modules)))").stdout == "[]\n"
+    extras = {"temporalio", "openai", "anthropic", "psycopg", "pypdfium2", "click", "jinja2", "openpyxl"}
+    assert (
+        python("-c", f"import sys; from forkreduce import *; print(sorted({extras} & set(sys.modules)))").stdout
+        == "[]\n"
+    )
+
+
+def test_the_commands_help_does_not_load_pydantic_ai():
+    run = python("-X", "importtime", "-m", "forkreduce", "--help")
+    assert "estimate" in run.stdout
+    assert "pydantic_ai" not in run.stderr
 
 
 def test_a_missing_extra_gives_a_one_line_hint():

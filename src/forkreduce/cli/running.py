@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import Corpus, CorpusResult, ForkReduceError, Plan, Session
 from ..core.estimate import dollars
-from ..corpus.stream import CorpusStream
+from ..core.stream import Stream
 from ..report.overview import Overview
 from ..report.reviews import counted
 from . import outputs
@@ -52,7 +52,7 @@ def publish(result: Result, out: Path) -> None:
 
 
 async def _run(corpus: Corpus, recipe: Callable[[Session], Plan[Any, Any]]) -> tuple[Result, bool]:
-    stream: CorpusStream[Any, Any, Any] = corpus.stream(recipe, progress=True)
+    stream: Stream[Any] = corpus.stream(recipe, progress=True)
     with _stopping(stream.stop) as signals:
         results = [event.result async for event in stream if event.kind == "corpus_finished"]
     return results[0], bool(signals)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from io import BytesIO
 from typing import Any
 
 from pydantic import BaseModel
@@ -22,7 +21,7 @@ FORMAT = "forkreduce.corpus"
 VERSION = 1
 
 
-def corpus_to_json(result: CorpusResult[Any, Any, Any]) -> bytes:
+def corpus_to_json(result: CorpusResult[Any, Any, Any]) -> Iterator[bytes]:
     """Documents are encoded one at a time, as plain data takes many times the memory of its JSON."""
     head = {
         "format": FORMAT,
@@ -32,12 +31,10 @@ def corpus_to_json(result: CorpusResult[Any, Any, Any]) -> bytes:
         "merge": _dump_run(result.merge),
         "documents": [],
     }
-    content = BytesIO()
-    content.write(json_bytes(head).removesuffix(b"]}"))
+    yield json_bytes(head).removesuffix(b"]}")
     for number, document in enumerate(result.documents.values()):
-        content.writelines([b",\n" if number else b"\n", json_bytes(_dump_document(document))])
-    content.write(b"]}")
-    return content.getvalue()
+        yield (b",\n" if number else b"\n") + json_bytes(_dump_document(document))
+    yield b"]}"
 
 
 def corpus_from_json(text: str | bytes, outputs: Sequence[type[BaseModel]]) -> CorpusResult[Any, Any, Any]:

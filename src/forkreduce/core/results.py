@@ -107,7 +107,7 @@ class RunResult(Generic[T, R]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_json()` in one step, to a file that only its owner can read."""
-        write_private(path, self._json_bytes())
+        write_private(path, [self._json_bytes()])
 
     @staticmethod
     def from_json(text: str | bytes, *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import ForkReduceError
 
 
-def write_private(path: str | os.PathLike[str], content: bytes) -> None:
+def write_private(path: str | os.PathLike[str], content: Iterable[bytes]) -> None:
     """Only its owner can read the file, and a crash leaves either the old content or the new."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
     if target.exists() and not target.is_file():
@@ -28,11 +29,11 @@ def read_saved(path: str | os.PathLike[str]) -> bytes:
         raise ForkReduceError(f"Cannot read {str(path)[:300]}: {error.strerror}.", code="bad_path") from error
 
 
-def _replace(target: Path, content: bytes) -> None:
+def _replace(target: Path, content: Iterable[bytes]) -> None:
     descriptor, draft = tempfile.mkstemp(prefix=".forkreduce-", dir=target.parent)
     try:
         with open(descriptor, "wb") as file:
-            file.write(content)
+            file.writelines(content)
             file.flush()
             os.fsync(descriptor)
         os.replace(draft, target)

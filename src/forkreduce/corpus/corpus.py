@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from pydantic import BaseModel
 from pydantic_ai.models import Model
 
-from ..core.corpus_results import CorpusResult, DocumentResult
+from ..core.corpus_results import CorpusFinished, CorpusResult, DocumentReady, DocumentResult
 from ..core.estimate import Estimate
 from ..core.scope import RunScope, report_to_enclosing_run, require_no_loop
+from ..core.stream import Stream
 from ..core.usage import UsageSummary
 from ..execution.waiting import now
 from ..pipeline.steps import ReduceStep, require_hook
@@ -24,11 +24,12 @@ from .estimating import estimate_corpus
 from .merging import merge_documents, merge_step
 from .one_document import DocumentRunner, Recipe
 from .scheduling import run_in_order
-from .stream import CorpusStream, OnDocument
 
 T = TypeVar("T", bound=BaseModel)
 R = TypeVar("R")
 M = TypeVar("M", bound=BaseModel)
+
+OnDocument = Callable[[DocumentReady[Any, Any]], None]
 
 
 class Corpus:
@@ -91,10 +92,14 @@ class Corpus:
         reduce: type[M] | None = None,
         reduce_instructions: str = "",
         progress: bool = False,
-    ) -> CorpusStream[T, R, M]:
+    ) -> Stream[DocumentReady[T, R] | CorpusFinished[T, R, M]]:
         """Events to read with `async for`: each document as it ends, and the result last."""
         runner, step = self._runner(recipe), self._step(reduce, reduce_instructions)
-        return CorpusStream(partial(self._run_in, runner, step, progress))
+
+        async def run(scope: RunScope, emit: OnDocument) -> CorpusFinished[T, R, M]:
+            return CorpusFinished(await self._run_in(runner, step, progress, scope, emit))
+
+        return Stream(run)
 
     def estimate(
         self, recipe: Recipe[Any, Any], *, reduce: type[BaseModel] | None = None, answer_tokens: int = 150
@@ -119,7 +124,7 @@ class Corpus:
             document = await runner.run(entry)
             if progress:
                 progress.count(failed=not document.result or bool(document.failure or document.result.failures))
-            then(document)
+            then(DocumentReady(document))
             return document
 
         with Progress(len(self.names), "documents") if shows_progress else nullcontext() as progress, scope.active():

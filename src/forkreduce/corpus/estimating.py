@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..core.corpus_results import qualified
 from ..core.errors import ForkReduceError
 from ..core.estimate import Estimate
-from ..pipeline.estimating import _estimate_reduce, _stand_in
+from ..pipeline.estimating import estimate_reduce, stand_in
 from ..pipeline.steps import ReduceStep
 from ..session.setup import Setup
 from .entries import Entry
@@ -29,12 +29,12 @@ def estimate_corpus(
             continue
         total += plan.estimate(answer_tokens=answer_tokens)
         if step:
-            answers += [_stand_in(qualified(entry.name, q.id or ""), answer_tokens, q.tail) for q in plan._queries]
+            answers += [stand_in(qualified(entry.name, q.id or ""), answer_tokens, q.tail) for q in plan._queries]
     runner.raise_if_recipe_is_broken()
     if len(left_out) == len(entries):
         raise ForkReduceError(f"No document can be read. {left_out[entries[0].name]}", code="no_documents")
     if step and answers:
-        total += _estimate_reduce(setup.bare_session()._world, step, answers, answer_tokens)
+        total += estimate_reduce(setup.bare_session()._world, step, answers, answer_tokens)
     return total.assuming(_nothing_for(list(left_out))) if left_out else total
 
 

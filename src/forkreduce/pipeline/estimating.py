@@ -20,12 +20,12 @@ _ID_TOKENS = 3
 def estimate_plan(world: World, steps: Steps, queries: Sequence[Query[Any]], answer_tokens: int) -> Estimate:
     total = world.estimate(queries, answer_tokens).assuming(f"{answer_tokens} tokens an answer, reasoning included")
     if steps.reduce:
-        answers = [_stand_in(query.id or "", answer_tokens, query.tail) for query in queries]
-        total += _estimate_reduce(world, steps.reduce, answers, answer_tokens)
+        answers = [stand_in(query.id or "", answer_tokens, query.tail) for query in queries]
+        total += estimate_reduce(world, steps.reduce, answers, answer_tokens)
     return total.assuming("no retries, repairs or follow-ups, which cannot be known")
 
 
-def _estimate_reduce(world: World, step: ReduceStep, inputs: list[Input], answer_tokens: int) -> Estimate:
+def estimate_reduce(world: World, step: ReduceStep, inputs: list[Input], answer_tokens: int) -> Estimate:
     """Level by level, in the batches that the run would make."""
     has_rows = any(list_field(step.output, name) for name in step.output.model_fields if name != "source_ids")
     total = Estimate().assuming(f"a merge is as long as {'half its inputs' if has_rows else 'an answer'}")
@@ -38,8 +38,8 @@ def _estimate_reduce(world: World, step: ReduceStep, inputs: list[Input], answer
             rows += kept
         if len(batches) <= 1 or rows >= len(inputs):
             return total
-        inputs = [_stand_in(f"m{number}", answer_tokens) for number in range(rows)]
+        inputs = [stand_in(f"m{number}", answer_tokens) for number in range(rows)]
 
 
-def _stand_in(name: str, tokens: int, question: str = "") -> Input:
+def stand_in(name: str, tokens: int, question: str = "") -> Input:
     return Input(name, "word" * tokens, (name,), question)

@@ -13,16 +13,17 @@ from pydantic import BaseModel
 from ..core.checks import Check, OnFailure, Repair, Selective
 from ..core.errors import ForkReduceError
 from ..core.estimate import Estimate
+from ..core.events import Event, RunFinished
 from ..core.query import Query
 from ..core.results import RunResult
 from ..core.scope import RunScope, require_no_loop
+from ..core.stream import Stream
 from .estimating import estimate_plan
 from .gapfill import GapFill
 from .inputs import list_field
 from .provenance import Provenance, ProvenanceCheck
 from .run import PlanRun
 from .steps import AcceptUncovered, CheckStep, CoveragePolicy, FollowUp, ReduceStep, Steps, require_hook
-from .stream import PlanStream
 from .world import World
 
 T = TypeVar("T", bound=BaseModel, covariant=True)
@@ -97,10 +98,15 @@ class Plan(Generic[T, R]):
         require_no_loop()
         return asyncio.run(self.run(strict=strict, progress=progress))
 
-    def stream(self, *, strict: bool = False) -> PlanStream[T, R]:
+    def stream(self, *, strict: bool = False) -> Stream[Event[T, R]]:
         """Events to read with `async for`: each answer as it is ready, and the result last."""
+
+        async def run(scope: RunScope, emit: Callable[[Event[T, R]], None]) -> Event[T, R]:
+            scope.listeners.append(emit)
+            return RunFinished(await self._run_in(scope, strict))
+
         self._validate()
-        return PlanStream(lambda scope: self._run_in(scope, strict))
+        return Stream(run)
 
     async def _run_in(self, scope: RunScope, strict: bool) -> RunResult[T, R]:
         return await PlanRun(self._world, self._steps, scope, strict).run(self._queries)

@@ -15,7 +15,7 @@ from ..core.policy import Policy
 from ..core.prefix import Prefix
 from ..core.query import BatchQuery, ContextWarning, Query, QueryResult
 from ..core.scope import resolved, settle_all
-from ..pipeline.estimating import _estimate_reduce, _stand_in
+from ..pipeline.estimating import estimate_reduce, stand_in
 from ..pipeline.prompts import combine_request
 from ..pipeline.provenance import Input
 from ..pipeline.steps import ReduceStep
@@ -60,9 +60,9 @@ class SplitAnswering:
         total = self.bare.estimate([query for query in queries if not _needs_text(query)], reply_tokens, warm=warm)
         if not (plain := [query for query in queries if _needs_text(query)]):
             return total
-        answers = [_stand_in(f"part{number}", reply_tokens) for number in range(len(self.parts))]
+        answers = [stand_in(f"part{number}", reply_tokens) for number in range(len(self.parts))]
         total = sum((part.estimate(plain, reply_tokens, warm=warm) for part in self.parts), total)
-        total = sum((_estimate_reduce(self, _combining(query), answers, reply_tokens) for query in plain), total)
+        total = sum((estimate_reduce(self, _combining(query), answers, reply_tokens) for query in plain), total)
         return total.assuming("a question is asked of each part of a split document, and then combined")
 
     async def run_check(self, check: Check, output: Any) -> list[CheckFailure]:
