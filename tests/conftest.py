@@ -1,11 +1,12 @@
 import os
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from .servers import postgres_programs, running_postgres
+from .servers import postgres_programs, running_postgres, running_temporal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -47,3 +48,21 @@ def postgres_url(postgres):
 def store_place(request, tmp_path):
     """What `store=` takes, for each kind of store in turn."""
     return str(tmp_path / "calls.db") if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    """The address of the one Temporal server."""
+    with ExitStack() as stack:
+        try:
+            address = stack.enter_context(running_temporal())
+        except RuntimeError as error:
+            missing(f"The program temporal ({error})")
+        yield address
+
+
+@pytest.fixture
+async def client(temporal):
+    from temporalio.client import Client
+
+    return await Client.connect(temporal)

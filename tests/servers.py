@@ -1,11 +1,13 @@
-"""A private PostgreSQL on loopback, made from the programs on PATH."""
+"""A private PostgreSQL and a private Temporal on loopback, made from the programs on PATH."""
 
+import asyncio
 import itertools
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -88,3 +90,20 @@ def running_postgres(programs):
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def running_temporal():
+    """The address of `temporal server start-dev`. If the program is not on PATH, the SDK fetches it."""
+    from temporalio.testing import WorkflowEnvironment
+
+    # A thread of its own, as the caller may be inside an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        starting = WorkflowEnvironment.start_local(
+            ip="127.0.0.1", dev_server_existing_path=shutil.which("temporal"), dev_server_log_level="never"
+        )
+        server = thread.submit(asyncio.run, starting).result()
+        try:
+            yield server.client.service_client.config.target_host
+        finally:
+            thread.submit(asyncio.run, server.shutdown()).result()

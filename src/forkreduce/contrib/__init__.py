@@ -1,0 +1,1 @@
+"""Adapters for other systems. Each needs its own extra."""

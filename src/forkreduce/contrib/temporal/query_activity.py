@@ -1,0 +1,179 @@
+"""One attempt at one query, as an activity."""
+
+from __future__ import annotations
+
+import json
+import logging
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError
+
+from ...core.errors import ForkReduceError
+from ...core.failures import Failure, describe, permanent
+from ...core.policy import Policy
+from ...core.prefix import digest
+from ...core.query import Query, QueryResult
+from ...core.saved_values import json_bytes
+from ...core.scope import RunScope
+from ...session import Session
+from ...session.answering import Answering
+from . import registry
+from .branches import dump_branch, dump_failure, load_branch, output_named
+from .heartbeat import heartbeats
+
+logger = logging.getLogger("forkreduce.store")
+
+_SHORTEST_DELAY = 0.001
+
+
+@dataclass
+class QueryActivityInput:
+    prefix_hash: str
+    query_id: str
+    tail: str
+    output_name: str
+    round: int = 0
+    history_ref: str | None = None
+    """An earlier output's `messages_ref`, to continue that branch."""
+    history_json: str | None = None
+    """Or its `messages_json`."""
+    meta: dict[str, Any] = field(default_factory=dict)
+    max_attempts: int = 1
+    retry_backoff_seconds: float = 0.0
+    max_backoff_seconds: float = 0.0
+    concurrency: int = Policy.concurrency
+    warmup: bool = True
+    timeout_seconds: float = Policy.timeout
+
+
+@dataclass
+class QueryActivityOutput:
+    query_id: str
+    prefix_hash: str
+    output_json: str | None
+    output_type: str | None
+    cache_hit_tokens: int
+    attempts: int
+    messages_ref: str | None = None
+    messages_json: str | None = None
+    """The transcript without the documents, where there is no message store."""
+    failure: Failure | None = None
+    """Set by `MapQueriesWorkflow` for a query that has no answer."""
+
+
+def activity_id(prefix_hash: str, query_id: str) -> str:
+    return f"forkreduce:{prefix_hash}:{query_id}"
+
+
+def query_activity_input(
+    session: Session,
+    *,
+    query_id: str,
+    tail: str,
+    output_name: str,
+    round: int = 0,
+    history_ref: str | None = None,
+    history_json: str | None = None,
+    meta: dict[str, Any] | None = None,
+) -> QueryActivityInput:
+    """A payload that carries the session's retries and limits."""
+    policy = session.policy
+    return QueryActivityInput(
+        *(session.prefix_hash, query_id, tail, output_name, round, history_ref, history_json, dict(meta or {})),
+        max_attempts=policy.retries + 1,
+        retry_backoff_seconds=policy.retry_backoff,
+        max_backoff_seconds=policy.max_backoff,
+        concurrency=policy.concurrency,
+        warmup=session._calls.gate is not None,
+        timeout_seconds=min(policy.timeout, timedelta(days=30).total_seconds()),
+    )
+
+
+def temporal_retry_policy(policy: Policy) -> RetryPolicy:
+    longest = max(policy.max_backoff, _SHORTEST_DELAY)
+    first = min(max(policy.retry_backoff, _SHORTEST_DELAY), longest)
+    return RetryPolicy(timedelta(seconds=first), 2.0, timedelta(seconds=longest), policy.retries + 1)
+
+
+@activity.defn(name="forkreduce.run_query")
+async def run_query_activity(payload: QueryActivityInput) -> QueryActivityOutput:
+    """One attempt. A failure is raised as an ApplicationError whose type is the failure's kind."""
+    with heartbeats():
+        try:
+            session = _session(payload.prefix_hash)
+            result = await _attempt(session, await _query(session, payload))
+        except ForkReduceError as error:
+            raise _raised(permanent(error.code, error.message), Policy()) from None
+        if result.failure:
+            raise _raised(result.failure, session.policy)
+        return await _output(session, payload, result)
+
+
+def _session(prefix_hash: str) -> Session:
+    if prefix_hash not in registry.sessions:
+        message = f"This worker has no session with the prefix {prefix_hash[:12]}. Call register_session on it."
+        raise ForkReduceError(message, code="unknown_session")
+    return registry.sessions[prefix_hash]
+
+
+async def _query(session: Session, payload: QueryActivityInput) -> Query[Any]:
+    output = output_named(session._prefix, payload.output_name)
+    try:
+        text = await _history_text(payload)
+        history = None if text is None else load_branch(session._prefix, json.loads(text))
+    except (ValueError, LookupError, TypeError) as error:
+        raise ForkReduceError(f"The history cannot be used. {describe(error)}", code="bad_history") from None
+    return Query(payload.tail, output, payload.query_id, history, payload.meta, payload.round)
+
+
+async def _history_text(payload: QueryActivityInput) -> str | bytes | None:
+    if payload.history_ref is None:
+        return payload.history_json
+    if payload.history_json is not None:
+        raise ForkReduceError("Give history_ref or history_json, not both.", code="bad_history")
+    if registry.message_store is None:
+        raise ForkReduceError("history_ref needs a store. Call set_message_store on the worker.", code="bad_history")
+    return await registry.message_store.get(payload.history_ref)
+
+
+async def _attempt(session: Session, query: Query[Any]) -> QueryResult[Any]:
+    """The session's store comes first, as an earlier attempt may have died after it was paid for."""
+    assert isinstance(session._world, Answering)
+    with RunScope().active() as scope:
+        stored = await session._world.recall(query)
+        if scope.stopped:
+            return session._calls.unsent(query, replace(scope.stopped, retryable=True))
+        return stored if isinstance(stored, QueryResult) else await session.run_once(stored)
+
+
+def _raised(failure: Failure, policy: Policy) -> ApplicationError:
+    hint = failure.detail.get("retry_after", 0)
+    return ApplicationError(
+        failure.message,
+        dump_failure(failure),
+        type=failure.kind.value,
+        non_retryable=not failure.retryable or hint > policy.max_wait,
+        next_retry_delay=timedelta(seconds=hint) if 0 < hint <= policy.max_wait else None,
+    )
+
+
+async def _output(session: Session, payload: QueryActivityInput, result: QueryResult[Any]) -> QueryActivityOutput:
+    assert result.output is not None
+    transcript = json_bytes(dump_branch(session._prefix, result.messages)).decode()
+    ref = await _stored(f"{activity_id(payload.prefix_hash, payload.query_id)}:{digest(transcript)[:16]}", transcript)
+    return QueryActivityOutput(
+        *(payload.query_id, payload.prefix_hash, result.output.model_dump_json(), payload.output_name),
+        *(result.cache_hit_tokens, result.attempts, ref, transcript if ref is None else None),
+    )
+
+
+async def _stored(key: str, transcript: str) -> str | None:
+    try:
+        return None if registry.message_store is None else await registry.message_store.put(key, transcript.encode())
+    except Exception as error:  # To raise would be to pay for the reply again.
+        logger.warning("A transcript was not stored, and travels inline. %s", describe(error))
+        return None

@@ -1,0 +1,62 @@
+"""What `run_query_activity` finds in its process: sessions, and a store for transcripts."""
+
+from __future__ import annotations
+
+import os
+from typing import Protocol
+
+from ...core.errors import ForkReduceError
+from ...execution.stores import open_store
+from ...session import Session
+
+
+class MessageStore(Protocol):
+    async def put(self, key: str, payload: bytes) -> str:
+        """Keep the payload, and return the reference that `get` takes."""
+
+    async def get(self, ref: str) -> bytes:
+        """Raises KeyError for an unknown reference."""
+
+
+class InMemoryMessageStore:
+    """For tests: no other process can read it."""
+
+    def __init__(self) -> None:
+        self._payloads: dict[str, bytes] = {}
+
+    async def put(self, key: str, payload: bytes) -> str:
+        self._payloads[key] = payload
+        return key
+
+    async def get(self, ref: str) -> bytes:
+        return self._payloads[ref]
+
+
+sessions: dict[str, Session] = {}
+message_store: MessageStore | None = None
+
+
+def set_message_store(store: MessageStore | str | os.PathLike[str] | None) -> None:
+    """Keep transcripts here: a MessageStore, a SQLite path or a `postgresql://` URL. With None they travel inline."""
+    global message_store
+    message_store = None if store is None else open_store(store)
+
+
+def register_session(session: Session) -> str:
+    """Let this process's activities ask the session. Returns its prefix hash."""
+    if session.parts > 1:
+        raise ForkReduceError("One activity cannot read a split document. Use ForkReducePlugin.", code="split_session")
+    earlier = sessions.get(session.prefix_hash)
+    if earlier and _fingerprint(earlier) != _fingerprint(session):
+        message = "This prefix is registered with another model or policy. Call unregister_session first."
+        raise ForkReduceError(message, code="session_conflict")
+    sessions[session.prefix_hash] = session
+    return session.prefix_hash
+
+
+def unregister_session(prefix_hash: str) -> None:
+    sessions.pop(prefix_hash, None)
+
+
+def _fingerprint(session: Session) -> object:
+    return session._calls.sender.identity, session.policy
