@@ -4,7 +4,18 @@ import pytest
 from pydantic import BaseModel
 from pydantic_ai.exceptions import ModelHTTPError
 
-from forkreduce import Drop, Fail, ForkReduceError, GapFill, Query, Retry, Scope, UnregisteredOutputError
+from forkreduce import (
+    CitationCheck,
+    Drop,
+    Fail,
+    ForkReduceError,
+    GapFill,
+    Query,
+    RequireReason,
+    Retry,
+    Scope,
+    UnregisteredOutputError,
+)
 
 from .support import OUTPUTS, Answer, Claim, Decide, Rows, Script, Summary, questions
 
@@ -134,3 +145,27 @@ def test_bad_gap_fill_types_are_refused_at_once():
         Script().session().map(questions(1)).followup(GapFill(Leads, Claim))
     with pytest.raises(ForkReduceError, match="leads or items"):
         GapFill(Answer, Claim)
+
+
+async def test_a_round_that_adds_nothing_keeps_the_report_and_its_reasons():
+    script = Script(lambda call: {"source_ids": call.ids[:1]} if call.wants == "Summary" else None)
+    why = Decide(lambda report: RequireReason(tuple(report.uncovered)))
+    plan = script.session().map(questions(2)).filter(lambda a: a.text != "more").reduce(output=Summary, coverage=why)
+    result = await plan.followup(one_more, max_rounds=3).run()
+    assert (len(result.rounds), result.failures, len(script.asked("DiscardExplanations"))) == (3, [], 1)
+    assert ([reason.item_id for reason in result.report.reasons], result.report.filtered) == (["q2"], ["q3", "q4"])
+
+
+async def test_an_invented_quote_covers_no_block():
+    replies = {"Claim": {"quote": "ten years", "block_id": "term"}}
+    replies["Leads"] = {"leads": [{"block_id": "term", "question": "How long?"}]}
+    plan = Script(lambda call: replies.get(call.wants)).session(outputs=[*OUTPUTS, Leads]).map(questions(1, Claim))
+    result = await plan.check(CitationCheck()).reduce(output=Rows).followup(GapFill(Leads, Claim)).run()
+    assert list(result.answers) == ["q1", "gap-r1-term"]
+
+
+async def test_positions_may_be_numbers():
+    leads = [("rent", "a"), ("rent", "bb")]
+    options = {"lead_position": lambda lead: len(lead.question), "covered_positions": lambda merged: [1, None]}
+    result, asked = await fill_gaps(leads, **options)
+    assert (asked, list(result.answers)[-1]) == (["bb"], "gap-r1-2")

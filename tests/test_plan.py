@@ -2,9 +2,10 @@
 
 import asyncio
 
+import httpx2
 import pytest
-from pydantic import BaseModel
-from pydantic_ai.exceptions import ModelHTTPError
+from pydantic import BaseModel, field_validator
+from pydantic_ai.exceptions import ModelHTTPError, ModelRetry
 
 from forkreduce import (
     CheckFailure,
@@ -216,3 +217,40 @@ async def test_only_a_round_field_that_holds_its_default_is_stamped():
     script = Script(lambda call: {"unset": {}, "given": {"round": 7}, "required": {"round": 0}})
     output = (await script.session(outputs=[Rounds]).map([Query("a", Rounds)]).run()).answers["q1"].output
     assert (output.unset.round, output.given.round, output.required.round) == (1, 7, 0)
+
+
+async def test_a_quote_in_an_untyped_field_is_checked_too():
+    class Loose(BaseModel):
+        found: dict
+
+    script = Script(lambda call: {"found": INVENTED} if call.wants == "Loose" else None)
+    plan = script.session(outputs=[Claim, Loose]).map([Query("a", Claim), Query("b", Loose)])
+    assert [a.status for a in (await plan.check(CitationCheck()).run()).answers.values()] == ["ok", "needs_review"]
+
+
+async def test_a_403_about_one_query_does_not_stop_the_others():
+    def respond(call):
+        if call.question in ("question 1", "question 4"):
+            raise ModelHTTPError(403, "scripted", "flagged by moderation")
+
+    result = await Script(respond).session().map(questions(30)).run()
+    assert [failure.query_id for failure in result.failures] == ["q1", "q4"]
+
+
+async def test_a_raw_connection_error_and_a_validators_model_retry_are_retried():
+    class Polite(BaseModel):
+        text: str
+
+        @field_validator("text")
+        def _not_an_echo(cls, text):
+            if text == "rude":
+                raise ModelRetry("Be polite.")
+            return text
+
+    def respond(call):
+        if len(script.calls) == 1:
+            raise httpx2.ConnectError("refused")
+
+    script = Script(respond)
+    result = await script.session(outputs=[Polite]).ask(Query("rude", Polite))
+    assert (result.output.text, result.attempts) == ("Be polite.", 3)

@@ -16,6 +16,7 @@ from forkreduce import (
     Policy,
     Query,
     ReduceItem,
+    ReduceReport,
     RequireReason,
     Retry,
     Traced,
@@ -206,7 +207,12 @@ async def test_a_failed_coverage_retry_keeps_the_merge():
 
 @pytest.mark.parametrize(
     ("action", "code"),
-    [(Fail("no"), "coverage_failed"), (Drop(), "bad_action"), (None, "bad_action"), (Retry(("x",), ""), "bad_action")],
+    [
+        (Fail("no"), "coverage_failed"),
+        (Drop(), "bad_action"),
+        (None, "bad_action"),
+        (RequireReason(("x",)), "bad_action"),
+    ],
 )
 async def test_a_fatal_action_ends_the_run_with_its_merge(action, code):
     async def decide(report):
@@ -257,3 +263,23 @@ async def test_session_reduce_names_each_kind_of_item_and_totals_its_calls():
 async def test_session_reduce_refuses_bad_items(items):
     with pytest.raises(ForkReduceError):
         await Script().session().reduce(items, output=Rows)
+
+
+async def test_a_retry_that_names_invented_ids_merges_everything_again():
+    script = merging(lambda call: None if "pass 2" in call.tail else rows([*call.ids, "ghost"]))
+    policy = Decide(lambda report: Retry(tuple(report.invalid_refs), "") if report.invalid_refs else Accept())
+    assert (await reduce(script, 2, coverage=policy)).complete
+
+
+async def test_a_merge_without_source_ids_is_carried_whole_under_the_callers_own_check():
+    class Everything:
+        def evaluate(self, output, input_ids):
+            return ReduceReport(list(input_ids), [], [])
+
+    def concatenate(call):
+        values = [json.loads(line) for line in call.tail.splitlines() if line.startswith("{")]
+        return {"text": "+".join(value["text"] for value in values)} if values else None
+
+    plan = Script(concatenate).session().map(questions(4)).reduce(output=Answer, check=Everything(), max_batch=2)
+    result = await plan.followup(lambda state, session: [Query("question 5", Answer)]).run()
+    assert result.merged.text == "+".join(query.tail for query in questions(5))

@@ -16,7 +16,7 @@ from .reading import Passage
 from .sources import Sources, has_words
 
 
-@dataclass(frozen=True)
+@dataclass
 class CitationCheck:
     """Verifies every entry, at any depth, that has both fields.
 

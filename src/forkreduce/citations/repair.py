@@ -28,7 +28,7 @@ Copy one unbroken passage from the documents, and cite the block in which it sta
 A nearest passage is only a suggestion. If no passage supports an entry, leave that entry unchanged."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class CitationRepair:
     """Repairs what `CitationCheck` reports, without changing what an entry claims."""
 

@@ -47,7 +47,7 @@ class Check(Protocol):
 
 @runtime_checkable
 class Selective(Protocol):
-    """A check that says which types it understands. It runs on those alone, merges included."""
+    """A check that says which types it understands. It runs on every answer, and on merges of those types."""
 
     def applies_to(self, output: type, /) -> bool: ...
 

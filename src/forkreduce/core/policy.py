@@ -10,7 +10,7 @@ from .actions import Action
 from .checks import OnFailure
 
 
-@dataclass(frozen=True)
+@dataclass
 class Budget:
     """Ceilings on all that a session spends. Only the one call that crosses a ceiling can pass it."""
 
@@ -58,7 +58,7 @@ class BudgetReport:
     cost: float = 0.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Policy:
     concurrency: int = 8
     """The most calls in flight. Fewer are sent while the provider throttles."""

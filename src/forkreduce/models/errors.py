@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+import httpx2
 from pydantic_ai import exceptions as errors
 
 from ..core.failures import STOPS_RUN, Failure, FailureKind, describe, invalid, permanent
@@ -13,7 +14,7 @@ REPLY_LOST = "reply_lost"
 """Key in `Failure.detail`: the provider may have done the work and billed it, but no reply came."""
 
 _RETRY_STATUSES = (408, 409, 425, 429)
-_RUN_STOPPING_STATUSES = (401, 402, 403, 404)
+_RUN_STOPPING_STATUSES = (401, 402, 404)
 _RUN_STOPPING = (errors.ModelAuthenticationError, errors.ModelNotFoundError, errors.ModelQuotaExceededError)
 
 # Pydantic AI knows the hosted providers' wording, but not llama.cpp's or SGLang's.
@@ -63,7 +64,7 @@ def _classify(error: Exception, text: str, message: str) -> Failure:
         return invalid("validation", message)
     if isinstance(error, _RUN_STOPPING) or status in _RUN_STOPPING_STATUSES:
         return Failure(FailureKind.PERMANENT, message, False, code, detail={**detail, STOPS_RUN: True})
-    if not isinstance(error, errors.ModelAPIError | TimeoutError | ConnectionError):
+    if not isinstance(error, errors.ModelAPIError | TimeoutError | ConnectionError | httpx2.TransportError):
         return permanent("unexpected", message, exception_type=type(error).__name__)
     if not _may_pass(error, status):
         return permanent(code if status else "rejected", message, **detail)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pydantic import BaseModel, ValidationError
+from pydantic_ai.exceptions import ModelRetry
 from pydantic_ai.messages import ModelResponse
 
 from ..core.failures import Failure, describe, invalid, permanent
@@ -33,6 +34,8 @@ def validate(payload: str, output: type[BaseModel]) -> BaseModel | Failure:
     except ValidationError as error:
         faults = [f"{path_of(fault['loc'])}: {fault['msg']}" for fault in error.errors()[:_ERRORS_SHOWN]]
         return invalid("validation", f"The reply is not a valid {output.__name__}. {'; '.join(faults)}")
+    except ModelRetry as error:
+        return invalid("validation", error.message)
     except Exception as error:  # A caller's validator broke. The reply is paid for, so this must not raise.
         return permanent("unexpected", describe(error), exception_type=type(error).__name__)
 

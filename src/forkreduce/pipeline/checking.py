@@ -22,7 +22,7 @@ class Checking:
 
     def __init__(self, world: World, steps: Sequence[CheckStep], result: QueryResult[Any]) -> None:
         self._world = world
-        self._steps = [step for step in steps if result.output is not None and step.applies_to(type(result.output))]
+        self._steps = () if result.output is None else steps
         self._repairs = 0
         self._original = result.output
         self.result = replace(result, needs_review=True) if self._steps else result

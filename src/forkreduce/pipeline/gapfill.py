@@ -59,7 +59,7 @@ class _Lead:
     value: Any
 
 
-@dataclass(frozen=True)
+@dataclass
 class GapFill:
     """Pass it to `plan.followup`. It asks once for each scope, then once for each new lead."""
 
@@ -69,15 +69,16 @@ class GapFill:
     instructions: str = _INSTRUCTIONS
     policy: LeadPolicy | None = None
     lead_items: Callable[[Any], Iterable[Any]] | None = None
-    lead_position: Callable[[Any], str | None] | None = None
-    covered_positions: Callable[[Any], Iterable[str]] | None = None
+    lead_position: Callable[[Any], str | int | None] | None = None
+    covered_positions: Callable[[Any], Iterable[str | int | None]] | None = None
     query_for_lead: Callable[[Any, RoundState], Query[Any]] | None = None
 
     def __post_init__(self) -> None:
         require_hook(self.policy or AcceptLeads(), "A lead policy", "decide")
         require_ids([scope.name for scope in self.scopes or ()])
         name = getattr(self.lead_output, "__name__", repr(self.lead_output))
-        if not self.lead_items and not {"leads", "items"} & set(getattr(self.lead_output, "model_fields", ())):
+        members = {*getattr(self.lead_output, "model_fields", ()), *dir(self.lead_output)}
+        if not self.lead_items and not {"leads", "items"} & members:
             raise ForkReduceError(f"{name} needs a field named leads or items, or GapFill needs lead_items.")
         if not self.lead_position and not declares(self.lead_output, "block_id"):
             raise ForkReduceError(f"The leads in {name} need a block_id, or GapFill needs lead_position.")
@@ -93,7 +94,7 @@ class GapFill:
         report = LeadReport("leads", positions, repeated, [lead.value for lead in new])
         action = await resolved((self.policy or AcceptLeads()).decide(report))
         if isinstance(action, Accept | Drop):
-            dropped = action.items if isinstance(action, Drop) else ()
+            dropped = [str(item) for item in action.items] if isinstance(action, Drop) else ()
             return await self._queries([lead for lead in new if lead.position not in dropped], state)
         if isinstance(action, Fail):
             state.failures.append(permanent("leads_rejected", action.reason))
@@ -104,10 +105,16 @@ class GapFill:
     async def _covered(self, state: RoundState) -> dict[str, None]:
         if self.covered_positions:
             positions = () if state.merged is None else await resolved(self.covered_positions(state.merged))
-            return dict.fromkeys(sorted(positions))
+            return dict.fromkeys(sorted(str(position) for position in positions if position is not None))
+        faults = [
+            *(state.report.check_failures if state.report else ()),
+            *(fault for answer in state.answers.values() for fault in answer.check_failures),
+        ]
+        invented = [(fault.block_id, fault.quote) for fault in faults]
         cited = state.inputs if state.merged is None else cited_ids(state.merged)
         behind = [state.merged, *(state.inputs.get(name) for name in cited)]
-        blocks = (fields_of(entry)["block_id"] for _, entry in entries(behind, "block_id"))
+        places = [fields_of(entry) for _, entry in entries(behind, "block_id")]
+        blocks = (place["block_id"] for place in places if (place["block_id"], place.get("quote")) not in invented)
         return dict.fromkeys(block for block in blocks if block and isinstance(block, str))
 
     def _scope_query(self, scope: Scope, covered: Collection[str], state: RoundState) -> Query[Any]:
@@ -123,14 +130,14 @@ class GapFill:
     async def _leads_in(self, output: Any) -> Iterable[Any]:
         if self.lead_items:
             return await resolved(self.lead_items(output))
-        fields = fields_of(output)
-        return fields.get("leads", fields.get("items")) or ()
+        return getattr(output, "leads", getattr(output, "items", None)) or ()
 
     async def _placed(self, values: Sequence[Any], blocks: Collection[str], state: RoundState) -> list[_Lead]:
         """The leads that point somewhere. The others are reported, as they may be real gaps."""
         leads = []
         for value in values:
             position = await resolved(self.lead_position(value)) if self.lead_position else _block_of(value)
+            position = "" if position is None else str(position).strip()
             if position and (self.lead_position or position in blocks):
                 leads.append(_Lead(position, f"{position} {' '.join(_question(value).lower().split())}", value))
             else:
@@ -155,7 +162,7 @@ class GapFill:
 def _new_and_repeated(
     leads: Sequence[_Lead], covered: Collection[str], state: RoundState
 ) -> tuple[list[_Lead], list[str]]:
-    seen = {query.meta.get(_LEAD) for query in state.asked}
+    seen = {answer.query.meta.get(_LEAD) for answer in state.answers.values() if answer.query}
     new, repeated = [], []
     for lead in leads:
         if lead.position in covered or lead.key in seen:

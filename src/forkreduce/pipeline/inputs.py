@@ -133,6 +133,6 @@ def _item_id(item: Any, number: int, id_of: Callable[[Any], str] | None) -> str:
     if isinstance(item, QueryResult):
         return item.query_id
     if id_of:
-        return id_of(item)
+        return str(id_of(item))
     own = getattr(item, "id", None) if isinstance(item, BaseModel) else None
     return own if isinstance(own, str) and own else f"item-{number}"

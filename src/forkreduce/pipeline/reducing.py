@@ -19,6 +19,9 @@ from .steps import CheckStep, ReduceStep
 from .tree import Tree
 from .world import World
 
+_HARMLESS = ("unregistered_output", "reasons_failed", "reasons_unavailable")
+"""Failures that leave the merge as it was, so later rounds can go on."""
+
 
 class Reducing:
     """The merge, the report and the calls are current at every moment, so a hook that raises loses none."""
@@ -43,6 +46,7 @@ class Reducing:
         self._already_offered: int = earlier._offered if earlier else 0
         self._offered: int = len(inputs.by_id)
         self._action = ""
+        self._earlier = earlier
         self.merge: Merge | None = earlier.merge if earlier else None
         self.report = inputs.with_gaps(ReduceReport([], list(inputs.by_id), []))
 
@@ -56,7 +60,7 @@ class Reducing:
 
     @property
     def fatal(self) -> bool:
-        return any(failure.code != "unregistered_output" for failure in self.failures)
+        return any(failure.code not in _HARMLESS for failure in self.failures)
 
     def outcome(self) -> ReduceOutcome[Any]:
         calls, failure = self.calls, next(iter(self.failures), None)
@@ -65,9 +69,12 @@ class Reducing:
         return ReduceOutcome(output, self.report, total, calls, failure, self.fatal, self.report.reasons, self._action)
 
     async def run(self) -> None:
-        if fresh := list(self._inputs.by_id.values())[self._already_offered :]:
-            carried = rows_of([self.merge], self._inputs.by_id, traced=self._step.traced) if self.merge else []
-            await self._merge([*carried, *fresh], 1, earlier_refs=self._invalid_refs)
+        fresh = list(self._inputs.by_id.values())[self._already_offered :]
+        if self._earlier and not fresh:  # The policy has already had its say on this merge.
+            self.report = self._inputs.with_gaps(self._earlier.report)
+            return
+        carried = rows_of([self.merge], self._inputs.by_id, traced=self._step.traced) if self.merge else []
+        await self._merge([*carried, *fresh], 1, earlier_refs=self._invalid_refs)
         for pass_number in range(1, self._step.max_rounds + 1):
             await self._update_report()
             if self.failures:
@@ -101,12 +108,12 @@ class Reducing:
         if self.merge is None:
             return
         ids, output = list(self._inputs.by_id), self.merge.output
-        if self._step.traced:
+        if self._step.traced or self._step.has_own_check:
             report = await resolved(self._step.check.evaluate(output, ids))
         else:
             shown = set(self.merge.origins)
             report = ReduceReport([name for name in ids if name in shown], [n for n in ids if n not in shown], [])
-        checks = [step.check for step in self._tree.checks if step.applies_to(type(output))]
+        checks = [step.check for step in self._tree.checks]
         self.report = replace(
             self._inputs.with_gaps(report),
             invalid_refs=list(dict.fromkeys([*self._invalid_refs, *report.invalid_refs])),
@@ -115,7 +122,7 @@ class Reducing:
 
     async def _carry_out(self, action: object, pass_number: int) -> bool:
         """True if there is a new merge to decide on."""
-        named = action.items if isinstance(action, Retry | RequireReason) else ()
+        named = action.items if isinstance(action, RequireReason) else ()
         if unknown := [name for name in named if name not in self._inputs.by_id]:
             self._fail("bad_action", f"{self._action} names ids that are not inputs of the reduce: {unknown[:10]}")
         elif isinstance(action, Retry) and pass_number < self._step.max_rounds:
@@ -136,7 +143,8 @@ class Reducing:
         self._own_failures.append(permanent(code, message))
 
     async def _retry(self, action: Retry, pass_number: int) -> None:
-        wanted = set(action.items)
+        # A policy may name invented ids. If it names nothing else, everything is merged again.
+        wanted = {name for name in action.items if name in self._inputs.by_id}
         kept = without_rows_citing(self.merge.output, wanted) if self.merge and wanted else None
         inputs = list(self._inputs.by_id.values())
         if kept and self.merge:

@@ -90,12 +90,14 @@ class Round:
         self._stop_if_strict(self.reducing.failures)
         current_scope().emit(MergeReady(self.number, self.reducing.outcome().output, self.reducing.report))
 
-    async def follow_up(self, merged: Any, asked: list[Query[Any]]) -> Sequence[Query[Any]]:
+    async def follow_up(self, merged: Any, answers: dict[str, QueryResult[Any]]) -> Sequence[Query[Any]]:
         if self._steps.follow_up is None or self.ends_run or self.number >= self._steps.max_rounds:
             return []
         record = self.record(merged)
         inputs = {name: item.value for name, item in self._inputs.by_id.items()}
-        state = RoundState(self.number, self.answers, record.outputs, merged, record.report, inputs=inputs, asked=asked)
+        state = RoundState(
+            self.number, self.answers, record.outputs, merged, record.report, inputs=inputs, answers=answers
+        )
         try:
             queries = await resolved(self._steps.follow_up(state, self._world.session))
         finally:

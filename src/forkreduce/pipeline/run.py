@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core.checks import CheckReport
 from ..core.failures import describe, permanent
-from ..core.query import Query
+from ..core.query import Query, QueryResult
 from ..core.reports import ReduceReport
 from ..core.results import RoundRecord, RunError, RunResult
 from ..core.scope import RunScope, report_to_enclosing_run
@@ -51,22 +51,23 @@ class PlanRun:
         return result
 
     async def _run_rounds(self, queries: Sequence[Query[Any]]) -> None:
-        asked: list[Query[Any]] = []
         while queries:
-            asked = [*asked, *queries]
             round = Round(self._world, self._steps, self._inputs, len(self._rounds) + 1, queries, self._strict)
             earlier = self._latest_reducing(self._rounds)
             self._rounds.append(round)
             try:
                 await round.map()
                 await round.reduce(earlier)
-                queries = self._with_new_ids(await round.follow_up(self._merged(self._rounds), asked))
+                queries = self._with_new_ids(await round.follow_up(self._merged(self._rounds), self._answers()))
             finally:
                 round.collect_hook_calls()
 
+    def _answers(self) -> dict[str, QueryResult[Any]]:
+        return {answer.query_id: answer for round in self._rounds for answer in round.answers}
+
     def _with_new_ids(self, queries: Sequence[Query[Any]]) -> list[Query[Any]]:
         """Money has been spent by now, so an id from an earlier round is renamed rather than refused."""
-        taken = {answer.query_id for round in self._rounds for answer in round.answers}
+        taken = set(self._answers())
         renamed = []
         for query in queries:
             while isinstance(query, Query) and query.id in taken:
@@ -98,7 +99,7 @@ class PlanRun:
             failures=[failure for record in records for failure in record.failures],
             reports=[report for record in records for report in _reports(record)],
             context_warning=self._world.context_warning,
-            answers={answer.query_id: answer for round in self._rounds for answer in round.answers},
+            answers=self._answers(),
             documents=self._world.prefix.documents,
             sources=self._inputs.sources,
             merged_spans={} if merged is None else locate(self._world, self._steps.checks, merged),

@@ -48,8 +48,8 @@ class RoundState:
     side_results: list[QueryResult[Any]] = field(default_factory=list)
     inputs: dict[str, Any] = field(default_factory=dict)
     """The value behind each id that the merge can cite, from all rounds so far."""
-    asked: list[Query[Any]] = field(default_factory=list)
-    """The map queries of all rounds so far."""
+    answers: dict[str, QueryResult[Any]] = field(default_factory=dict)
+    """The map results of all rounds so far, by query id."""
 
     def add_result(self, result: QueryResult[Any]) -> None:
         """Note a call that the hook made. Calls made on a session are counted once, with or without this."""
@@ -73,12 +73,9 @@ class CheckStep:
         if self.repair is not None:
             require_hook(self.repair, "A repair", "max_rounds", "build_query", "apply")
 
-    @property
-    def is_selective(self) -> bool:
-        return isinstance(self.check, Selective)
-
-    def applies_to(self, output: type) -> bool:
-        return not isinstance(self.check, Selective) or self.check.applies_to(output)
+    def runs_on_merge(self, output: type) -> bool:
+        """A check that does not say which types it understands was written for the answers."""
+        return isinstance(self.check, Selective) and self.check.applies_to(output)
 
 
 @dataclass(frozen=True)
@@ -101,13 +98,18 @@ class ReduceStep:
         prefix.require(self.output)
         require_hook(self.check, "A reduce's check", "evaluate")
         require_hook(self.coverage, "A coverage policy", "decide")
-        if self.traced and isinstance(self.check, Provenance) and not declares(self.output, "source_ids"):
+        traced = self.traced and declares(self.output, "source_ids")
+        if self.traced and not traced and not self.has_own_check:
             message = f"{self.output.__name__} has no source_ids. Make it, or the entries in it, a subclass of Traced."
             raise ForkReduceError(message, code="untraced_output")
         for name in ("max_batch", "max_rounds"):
             if not isinstance(getattr(self, name), int) or getattr(self, name) < 1:
                 raise ForkReduceError(f"{name} must be a whole number, 1 or more.", code="bad_argument")
-        return self
+        return replace(self, traced=traced)
+
+    @property
+    def has_own_check(self) -> bool:
+        return type(self.check) is not Provenance
 
 
 @dataclass(frozen=True)

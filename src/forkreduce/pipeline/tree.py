@@ -32,8 +32,7 @@ class Tree:
         self._step = step
         self._round = round
         self._name = name or f"reduce-r{round}"
-        # A check that does not say which types it understands was written for the answers.
-        self.checks = [replace(c, on_failure="needs_review") for c in checks if c.is_selective]
+        self.checks = [replace(c, on_failure="needs_review") for c in checks if c.runs_on_merge(step.output)]
         self._max_batch = step.max_batch
         self._guidance: Sequence[str] = ()
         self._calls: dict[Position, QueryResult[Any]] = {}

@@ -135,7 +135,9 @@ class Calls:
 
     def _stop_if_fatal(self, query: Query[Any], failure: Failure) -> None:
         scope = current_scope()
-        if failure.detail.get(STOPS_RUN):
+        # Once other calls have been answered, a 403 is a guardrail's view of this one query.
+        is_guardrail = failure.code == "http_403" and self._cache_watch.replies
+        if failure.detail.get(STOPS_RUN) and not is_guardrail:
             scope.root.stop(failure)
         elif failure.code == "context_overflow" and self._prefix_overflows(query, failure):
             scope.stop(failure)

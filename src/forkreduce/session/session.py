@@ -72,7 +72,11 @@ class Session:
 
     def map(self, queries: Iterable[Query[T]]) -> Plan[T, None]:
         """Start a plan with these queries."""
-        return Plan(self._world, tuple(self._named(queries, itertools.count(1))))
+        numbers = itertools.count(1)
+        asked = self._named(queries, numbers)
+        # A plan numbers its own queries, so that it sends the same merge each time. Hooks' queries come after them.
+        self._numbers = itertools.count(max(next(numbers), next(self._numbers)))
+        return Plan(self._world, tuple(asked))
 
     async def reduce(
         self,
