@@ -3,6 +3,7 @@
 Each contender runs in a process of its own, against a fresh simulator in this one. Dollars are the simulator's bill.
 Wall time is the contender's clock, from after its imports to its result, divided by the time scale. Any scale below 1
 magnifies client CPU, which hurts the published package most. So the default is 1, and runs overlap to save time.
+Then `benchmarks.overhead` runs alone.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from forkreduce.core.text import text_tokens
 from simulator import Bill, Prices, Simulator, Usage
 
-from . import workload
+from . import overhead, workload
 from .chart import Bar, chart
 from .harness import run_program
 from .script import ANSWER_TOKENS, MERGE_TOKENS, Script
@@ -46,7 +47,6 @@ class Outcome(NamedTuple):
     seconds: float
     cpu_seconds: float
     wrong_quotes: int
-    unmerged: int
 
 
 _TOKENS, _DOLLARS = {"budget": {"max_total_tokens": 10**9}}, {"budget": {"max_cost": 10}}
@@ -86,9 +86,10 @@ def measure(scene: Scene, contender: Contender, python: str, data: Path | None, 
     blocks, questions = workload.contract(data, scene.contract), workload.questions(data)
     with Simulator(respond=Script(blocks, questions), time_scale=scale) as simulator:
         run = run_program(python, simulator, scene.cache, contender.program, blocks, questions, contender.options)
-    wrong = len(questions) - sum(is_exact(answer, blocks) for answer in run["answers"].values())
-    unmerged = len(questions.keys() - set(run["merged_ids"]))
-    return Outcome(simulator.bill, run["seconds"] / scale, run["cpu_seconds"], wrong, unmerged)
+    if not questions.keys() == run["answers"].keys() == set(run["merged_ids"]):
+        raise SystemExit(f"{scene.title}: {contender}: the job was not finished, so its figures would mislead.")
+    wrong = sum(not is_exact(answer, blocks) for answer in run["answers"].values())
+    return Outcome(simulator.bill, run["seconds"] / scale, run["cpu_seconds"], wrong)
 
 
 def is_exact(answer: dict, blocks: list[str]) -> bool:
@@ -131,12 +132,12 @@ def targets(outcomes: Outcomes, least_cost: float) -> list[Target]:
 
 def print_scene(scene: Scene, outcomes: Outcomes) -> None:
     def row(contender: Contender) -> list[object]:
-        bill, seconds, cpu, wrong, unmerged = outcomes[scene, contender]
+        bill, seconds, cpu, wrong = outcomes[scene, contender]
         figures = [f"${bill.cost:.3f}", f"{seconds:.1f}", bill.requests, f"{bill.cache_hit_rate:.0%}", f"{cpu:.1f}"]
-        return [contender, *figures, wrong, unmerged]
+        return [contender, *figures, wrong]
 
     print(f"### {scene.title}\n")
-    header = ["Contender", "Cost", "Wall, s", "Calls", "Cached", "CPU, s", "Inexact citations", "Not merged"]
+    header = ["Contender", "Cost", "Wall, s", "Calls", "Cached", "CPU, s", "Inexact citations"]
     print_table(header, map(row, SCENES[scene]))
 
 
@@ -177,10 +178,10 @@ def main(arguments: list[str] | None = None) -> None:
         print_scene(scene, outcomes)
     print("### Targets\n")
     print_targets(targets(outcomes, least_cost))
-    print("For the targets on client CPU and on 10,000 queries, run python -m benchmarks.overhead.")
     if options.chart:
         source = "a 59 KB contract" if options.data else "59 KB of generated text"
         options.chart.write_text(chart_of(outcomes, source), encoding="utf-8")
+    overhead.report(options.peer, options.data)
 
 
 if __name__ == "__main__":

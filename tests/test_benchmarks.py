@@ -56,7 +56,7 @@ async def test_the_review_of_a_real_contract_reads_its_input_from_the_cache(shar
 
 def test_a_contender_runs_in_its_own_process():
     outcome = review.measure(review.AUTOMATIC, review.DEFAULTS, sys.executable, None, scale=0.001)
-    assert (outcome.bill.requests, outcome.wrong_quotes, outcome.unmerged) == (43, 0, 0)
+    assert (outcome.bill.requests, outcome.wrong_quotes) == (43, 0)
 
 
 def test_many_queries_are_answered_and_checked():
@@ -64,7 +64,8 @@ def test_many_queries_are_answered_and_checked():
 
 
 def test_a_tie_misses_the_targets_and_is_charted(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(review, "measure", lambda *_: review.Outcome(Bill(input_tokens=1, cost=1.0), 10, 1, 0, 0))
+    monkeypatch.setattr(review, "measure", lambda *_: review.Outcome(Bill(input_tokens=1, cost=1.0), 10, 1, 0))
+    monkeypatch.setattr(overhead, "report", lambda *_: None)
     review.main(["--peer", "unused", "--chart", str(tmp_path / "chart.svg")])
     printed = capsys.readouterr().out
     assert "| Defaults, Claude-style cache: cheaper | 1.00x | at least 5.00x | **missed** |" in printed
