@@ -82,14 +82,16 @@ class CorpusResult(Generic[T, R, M]):
     @cached_property
     def sources(self) -> dict[str, tuple[str, str]]:
         """For each id that the merge can cite: the document's name, and the query's id."""
-        return {qualified(name, id): (name, id) for name, run in self._runs.items() for id in run.answers}
+        answers = {qualified(name, id): (name, id) for name, run in self._runs.items() for id in run.answers}
+        entries = self.merge.sources if self.merge else {}
+        return answers | {source_id: answers[answer] for source_id, (answer, _) in entries.items()}
 
     def evidence(self, claim: object) -> list[Span]:
         """The source text behind a merged row or an answer, of the corpus or of one document, or behind an id."""
         return self._holder(claim).evidence(claim)
 
     def verified(self, claim: object) -> bool:
-        """False if the claim, or an answer that it draws on, failed or fails its check, or if it cites nothing."""
+        """As `RunResult.verified`, for the same claims as `evidence`."""
         return self._holder(claim).verified(claim)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -98,7 +98,7 @@ class RunResult(Generic[T, R]):
         return self._evidence.spans(claim)
 
     def verified(self, claim: object) -> bool:
-        """False if the claim, or an answer that it draws on, failed or fails its check, or if it cites nothing."""
+        """False if it, or an answer behind it, failed, fails its check, has a quote not found or cites nothing."""
         return self._evidence.verified(claim)
 
     def to_json(self) -> str:

@@ -19,7 +19,7 @@ from pydantic import AnyHttpUrl, AnyUrl, BaseModel, ConfigDict, HttpUrl, TypeAda
 
 from .errors import ForkReduceError
 from .outputs import DiscardExplanations, PlainText
-from .walk import fields_of, path_of, walk
+from .walk import fields_of, path_of, schema_nodes
 
 Json = dict[str, Any]
 Types = Mapping[str, Any]
@@ -194,6 +194,5 @@ def _scalar(kind: type) -> TypeAdapter[Any]:
 @lru_cache(maxsize=256)
 def _classes_in(output: type[BaseModel]) -> Types:
     """The models, dataclasses and enums that a value of this type can hold."""
-    output.model_rebuild()
-    found = (node.get("cls") for _, node in walk(output.__pydantic_core_schema__) if isinstance(node, dict))
+    found = (node.get("cls") for node in schema_nodes(output))
     return {kind.__name__: kind for kind in (*found, output) if isinstance(kind, type)}

@@ -6,9 +6,9 @@ import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ Steps = tuple[Any, ...]
 def fields_of(value: object) -> Mapping[Any, Any]:
     """The named fields of a model, dataclass or dict. Anything else has none."""
     if isinstance(value, BaseModel):
-        return dict(value)
+        return dict(BaseModel.__iter__(value))  # A subclass may have its own `__iter__`, or a field named `keys`.
     if isinstance(value, Mapping):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -89,28 +89,19 @@ def rewrite(value: T, changes_for: Callable[[Steps, Any], Mapping[Any, Any] | No
     return updated(value, changes) if changes else value
 
 
+@lru_cache(maxsize=256)
+def schema_nodes(output: type) -> list[dict[str, Any]]:
+    """Every node of the type's Pydantic core schema, which has all references resolved."""
+    return [node for _, node in walk(TypeAdapter(output).core_schema) if isinstance(node, dict)]
+
+
 @lru_cache(maxsize=1024)
 def declares(output: type, *names: str) -> bool:
     """Whether a value of this type can hold an entry with all the named fields."""
-    pending: list[Any] = [output]
-    seen: list[Any] = []
-    while pending:
-        annotation = pending.pop()
-        if annotation in seen:
-            continue
-        seen.append(annotation)
-        fields = _declared_fields(get_origin(annotation) or annotation)
-        if fields and all(name in fields for name in names):
-            return True
-        pending += [*fields.values(), *get_args(annotation), getattr(annotation, "__value__", None)]
-    return False
+    return any(set(names) <= _field_names(node) for node in schema_nodes(output))
 
 
-def _declared_fields(annotation: Any) -> dict[str, Any]:
-    if not isinstance(annotation, type):
-        return {}
-    if issubclass(annotation, BaseModel):
-        return {name: field.annotation for name, field in annotation.model_fields.items()}
-    if dataclasses.is_dataclass(annotation) or issubclass(annotation, dict | tuple):
-        return get_type_hints(annotation)
-    return {}
+def _field_names(node: dict[str, Any]) -> set[str]:
+    if node.get("type") == "dataclass-args":
+        return {field["name"] for field in node["fields"]}
+    return set(node["fields"]) if node.get("type") in ("model-fields", "typed-dict") else set()

@@ -52,11 +52,21 @@ async def merge_documents(
     failures += reducing.failures
     record = RoundRecord(1, calls, [], merged, reducing.report, failures)
     usage = UsageSummary.of(calls)
-    return RunResult(merged, [record], calls, usage, failures, [reducing.report], model_name=world.model_name)
+    reports: list[Any] = [reducing.report]
+    return RunResult(
+        merged, [record], calls, usage, failures, reports, sources=inputs.sources, model_name=world.model_name
+    )
+
+
+def _each_of(documents: Sequence[DocumentResult[Any, Any]]) -> str | None:
+    """The `each` of the recipe's own reduce, read from the paths of its inputs, so that entries keep their ids."""
+    paths = (path for document in documents if document.result for _, path in document.result.sources.values())
+    names = {path.partition("[")[0] for path in paths} - {"$"}
+    return "items" if len(names) > 1 else next(iter(names), None)
 
 
 def _inputs(documents: Sequence[DocumentResult[Any, Any]]) -> Inputs:
-    inputs = Inputs()
+    inputs = Inputs(_each_of(documents))
     for document in documents:
         if document.failure:
             inputs.failed[document.name] = f"Any question about {document.name} that has no input here"

@@ -59,8 +59,8 @@ class DocumentRunner:
     def read(self, entry: Entry) -> Document:
         return entry.read(partial=self._partial)
 
-    def plan(self, document: Document) -> Plan[Any, Any]:
-        session = self._setup.session([document])
+    def plan(self, *documents: Document) -> Plan[Any, Any]:
+        session = self._setup.session(documents)
         try:
             plan = self._recipe(session)
             if not isinstance(plan, Plan):

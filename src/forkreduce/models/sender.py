@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from opentelemetry import trace
@@ -33,7 +34,8 @@ from .wire import Wire
 Instrument = InstrumentationSettings | bool | None
 
 # Settings that change how a request travels or is billed, and not what it is answered with.
-_TRAVEL_SETTINGS = ("timeout", "cache", "max_retries", "extra_headers", "service_tier")
+_TRAVEL_SETTINGS = re.compile(r"(^|_)(timeout|cache|max_retries|extra_headers|service_tier)(_|$)")
+_SECRET_HEADERS = re.compile("key|auth|token|secret|cookie", re.IGNORECASE)
 _SHORTEST_KEY = 8
 _SDK_TIMEOUT = 600
 _NAMES_STREAMING = re.compile(r"\bstream", re.IGNORECASE)
@@ -129,7 +131,12 @@ class Sender:
                 details={**response.usage.details, ESTIMATED: 1},
             )
             response = replace(response, usage=usage)
-        response.usage.cost = self.pricer.of_response(response)
+        costs = [self.pricer.of_response(response)]
+        # A fallback model pays for the replies that it rejects, and leaves them out of the usage.
+        for usage in filter(None, (attempt.usage for attempt in response.failed_attempts or ())):
+            costs.append(self.pricer.of_usage(usage) if usage.cost is None else usage.cost)
+            response = replace(response, usage=response.usage + usage)
+        response.usage.cost = None if None in costs else sum(filter(None, costs), Decimal(0))
         return response
 
     def _secrets(self) -> list[str]:
@@ -137,7 +144,12 @@ class Sender:
         clients = [getattr(member, "client", None) for member in members(self.model)]
         keys = [getattr(client, name, None) for client in clients for name in ("api_key", "auth_token")]
         keys += self._wire.chosen_settings.get("extra_headers", {}).values()
-        return [key for key in keys if isinstance(key, str) and len(key) >= _SHORTEST_KEY]
+        for client in clients:
+            keys += [
+                key for name, key in getattr(client, "default_headers", {}).items() if _SECRET_HEADERS.search(name)
+            ]
+        words = (word for key in keys if isinstance(key, str) for word in key.split())
+        return [word for word in words if len(word) >= _SHORTEST_KEY]
 
 
 def _longest_reply(model: Model, settings: Mapping[str, Any]) -> int | None:
@@ -161,7 +173,7 @@ def _tracing(instrument: Instrument) -> InstrumentationSettings | bool:
 
 def _identity(model: Model, settings: Mapping[str, Any]) -> str:
     names = [[member.system, member.model_name, member.base_url] for member in members(model)]
-    deciding = {name: value for name, value in settings.items() if not any(word in name for word in _TRAVEL_SETTINGS)}
+    deciding = {name: value for name, value in settings.items() if not _TRAVEL_SETTINGS.search(name)}
     return digest([names, _in_order(deciding)])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core.checks import CheckFailure, CheckReport, Locating, Mending, OnFailure, Repair
+from ..core.checks import CheckFailure, CheckReport, Locating, Mending, OnFailure, Repair, Selective
 from ..core.documents import Span
 from ..core.failures import Failure, describe, permanent
 from ..core.query import QueryResult
@@ -25,6 +25,7 @@ class Checking:
         self._steps = () if result.output is None else steps
         self._repairs = 0
         self._original = result.output
+        self._inherited = result.check_failures
         self.result = replace(result, needs_review=True) if self._steps else result
         self.failures: list[Failure] = []
         self.report: CheckReport | None = None
@@ -55,7 +56,7 @@ class Checking:
         failures = await self._check(step)
         if not failures or not isinstance(step.repair, Mending):
             return failures
-        mended = step.repair.mend(self.result.output, failures, documents=self._world.prefix.documents)
+        mended = await resolved(step.repair.mend(self.result.output, failures, documents=self._world.prefix.documents))
         if mended == self.result.output:
             return failures
         self.result = replace(self.result, output=mended)
@@ -82,8 +83,9 @@ class Checking:
 
     def _conclude(self, failing: list[tuple[CheckStep, list[CheckFailure]]]) -> None:
         result = self.result
-        left = [failure for _, failures in failing for failure in failures]
+        left = [*(failure for _, failures in failing for failure in failures), *self._inherited]
         action = min((step.on_failure for step, _ in failing), key=_BY_SEVERITY.index, default=None)
+        action = action or ("needs_review" if left else None)
         self.result = replace(
             result, check_failures=left, needs_review=action == "needs_review", dropped=action == "drop"
         )
@@ -97,11 +99,13 @@ class Checking:
         )
 
 
-def locate(world: World, steps: Sequence[CheckStep], output: Any) -> dict[str, list[Span]]:
+async def locate(world: World, steps: Sequence[CheckStep], output: Any) -> dict[str, list[Span]]:
     """Where the output's verified quotes stand, by the path of their entry."""
     spans: dict[str, list[Span]] = {}
-    locators: list[Locating] = [step.check for step in steps if isinstance(step.check, Locating)]
+    checks = [s.check for s in steps if not isinstance(s.check, Selective) or s.check.applies_to(type(output))]
+    locators: list[Locating] = [check for check in checks if isinstance(check, Locating)]
     for locator in locators or [world.locator]:
-        for path, found in locator.locate(output, documents=world.prefix.documents).items():
+        located: dict[str, list[Span]] = await resolved(locator.locate(output, documents=world.prefix.documents))
+        for path, found in located.items():
             spans.setdefault(path, []).extend(found)
     return spans

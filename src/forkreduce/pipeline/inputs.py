@@ -12,8 +12,8 @@ from ..core.errors import ForkReduceError
 from ..core.listing import require_ids
 from ..core.query import QueryResult
 from ..core.reports import ReduceItem, ReduceReport
-from ..core.walk import is_within, updated
-from .provenance import Input
+from ..core.walk import fields_of, is_within, updated
+from .provenance import Input, one_line_json
 
 _UNVERIFIED = "Unverified: this input still fails its check."
 
@@ -79,22 +79,28 @@ class Inputs:
 
     def _add_entries(self, answer: QueryResult[Any], name: str) -> None:
         found = _entries(answer, name)
-        if not found and (answer.dropped or answer.needs_review):
-            (self.dropped if answer.dropped else self.unverified).append(answer.query_id)
+        rest = {field: value for field, value in fields_of(answer.output).items() if field != name}
+        is_faulty = answer.dropped or answer.needs_review
+        # With no entries an answer can still say something, such as that a clause is missing.
+        if not found and (is_faulty or any(value not in (None, "", []) for value in rest.values())):
+            self._add_part(answer, answer.query_id, "$", answer.output, faulty=is_faulty)
+        note = f"The rest of its answer: {one_line_json(rest)}" if rest else ""
         for number, (path, entry, faulty) in enumerate(found):
-            self._add_part(answer, f"{answer.query_id}[{number}]", path, entry, faulty=faulty)
+            self._add_part(answer, f"{answer.query_id}[{number}]", path, entry, note, faulty=faulty)
 
-    def _add_part(self, answer: QueryResult[Any], name: str, path: str, value: Any, *, faulty: bool) -> None:
+    def _add_part(
+        self, answer: QueryResult[Any], name: str, path: str, value: Any, note: str = "", *, faulty: bool
+    ) -> None:
         while name in self.sources:
             name += "'"
         self.sources[name] = answer.query_id, path
         if faulty and answer.dropped:
             self.dropped.append(name)
         else:
-            self._add(name, value, _question(answer), unverified=faulty)
+            self._add(name, value, _question(answer), note, unverified=faulty)
 
-    def _add(self, name: str, value: Any, question: str = "", *, unverified: bool = False) -> None:
-        self.by_id[name] = Input(name, value, (name,), question, _UNVERIFIED if unverified else "")
+    def _add(self, name: str, value: Any, question: str = "", note: str = "", *, unverified: bool = False) -> None:
+        self.by_id[name] = Input(name, value, (name,), question, f"{_UNVERIFIED} {note}" if unverified else note)
         if unverified:
             self.unverified.append(name)
 

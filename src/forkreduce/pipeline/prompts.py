@@ -36,6 +36,11 @@ def combine_request(question: str) -> str:
     return f"{_COMBINE}\n{labelled('question', question)}"
 
 
+def keep_quotes_hint(quotes: Sequence[str | None]) -> str:
+    starts = one_line_json([(quote or "")[:_LONGEST_GAP] for quote in quotes[:_GAPS_NAMED]])
+    return f"An earlier attempt left out quotes. Keep them all, including those that start: {starts}"
+
+
 def unanswered_note(questions: Sequence[str]) -> str:
     if not questions:
         return ""

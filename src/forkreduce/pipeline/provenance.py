@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
-from pydantic import BaseModel
 from pydantic_core import to_json
 
 from ..core.listing import labelled
 from ..core.outputs import cited_ids
 from ..core.reports import ReduceReport
 from ..core.text import text_tokens
-from ..core.walk import entries, fields_of, path_of, rewrite, updated
+from ..core.walk import Steps, entries, fields_of, path_of, rewrite, walk
 
 _LONGEST_QUESTION = 1000
 _LINE_BREAKS_IN_JSON = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
@@ -111,65 +110,41 @@ def _whole(merge: Merge) -> Input:
 
 
 def _traced_rows(merge: Merge) -> list[Input]:
-    rows = [
-        Input("", _own_fields(entry), tuple(fields_of(entry)["source_ids"] or ()))
-        for _, entry in entries(merge.output, "source_ids")
-    ]
-    if rows and not _is_traced(merge.output) and (rest := _own_fields(merge.output)):
-        rows[0] = replace(rows[0], note=f"The merge that these rows come from also said: {one_line_json(rest)}")
+    parts = dict(walk(merge.output))
+    is_one_list = sum(isinstance(value, list | tuple | None) for value in fields_of(merge.output).values()) == 1
+    contexts: dict[Steps, str] = {}
+    rows = []
+    for steps, entry in entries(merge.output, "source_ids"):
+        place = "" if not steps or (is_one_list and len(steps) == 2) else _place(steps, parts, contexts)
+        rows.append(Input("", _own_fields(entry), tuple(fields_of(entry)["source_ids"] or ()), note=place))
+    if rows and not is_traced(merge.output) and (rest := _own_fields(merge.output)):
+        note = f"{rows[0].note} The merge that these rows come from also said: {one_line_json(rest)}"
+        rows[0] = replace(rows[0], note=note)
     return rows
 
 
-def _is_traced(value: object) -> bool:
+def _place(steps: Steps, parts: Mapping[Steps, Any], contexts: dict[Steps, str]) -> str:
+    """Where a row stood can be part of what it says: under `forbidden`, or under one of the parties."""
+    around = [steps[:depth] for depth in range(1, len(steps)) if fields_of(parts[steps[:depth]])]
+    for outer in around:
+        if outer not in contexts:
+            contexts[outer] = f", under {one_line_json(_own_fields(parts[outer]))}"
+    return f"It stood at {path_of(steps)}{''.join(contexts[outer] for outer in around)}."
+
+
+def is_traced(value: object) -> bool:
     return "source_ids" in fields_of(value)
 
 
-def _holds_rows(value: object) -> bool:
+def holds_rows(value: object) -> bool:
     return any(entries(value, "source_ids"))
 
 
 def _own_fields(value: Any) -> Any:
     """The value without `source_ids`, and without the traced entries inside it, which are rows of their own."""
-    if not _holds_rows(value):
+    if not holds_rows(value):
         return value
     if not (fields := fields_of(value)):
-        return [_own_fields(item) for item in value if not _is_traced(item)]
-    own = {name: _own_fields(item) for name, item in fields.items() if name != "source_ids" and not _is_traced(item)}
-    return {name: item for name, item in own.items() if item or not _holds_rows(fields[name])}
-
-
-def _row_lists(outputs: Sequence[Any]) -> list[str]:
-    """The top-level fields that are lists of traced entries."""
-    return [
-        name
-        for name in fields_of(outputs[0])
-        if all(isinstance(fields_of(output)[name], list | tuple) for output in outputs)
-        and any(_holds_rows(fields_of(output)[name]) for output in outputs)
-    ]
-
-
-def can_join(merges: Sequence[Merge]) -> bool:
-    """Whether putting the rows together loses nothing, because the outputs differ in nothing else."""
-    outputs = [merge.output for merge in merges]
-    emptied = [updated(output, dict.fromkeys(_row_lists(outputs), ())) for output in outputs]
-    return bool(_row_lists(outputs)) and all(output == emptied[0] for output in emptied)
-
-
-def joined(merges: Sequence[Merge]) -> Merge:
-    """The rows of all the merges, with the other fields of the one that covers most."""
-    widest = max(merges, key=lambda merge: len(merge.origins))
-    outputs = [merge.output for merge in merges]
-    rows = {
-        name: type(fields_of(widest.output)[name])(row for output in outputs for row in fields_of(output)[name])
-        for name in _row_lists(outputs)
-    }
-    return Merge.citing(updated(widest.output, rows)) if rows else widest
-
-
-def without_rows_citing(output: BaseModel, ids: Collection[str]) -> Merge | None:
-    """What is left of a merge when those inputs are reduced again. None if no row can be kept."""
-    kept = {
-        name: type(rows := getattr(output, name))(row for row in rows if not any(i in ids for i in cited_ids(row)))
-        for name in _row_lists([output])
-    }
-    return Merge.citing(updated(output, kept)) if any(kept.values()) and not _is_traced(output) else None
+        return [_own_fields(item) for item in value if not is_traced(item)]
+    own = {name: _own_fields(item) for name, item in fields.items() if name != "source_ids" and not is_traced(item)}
+    return {name: item for name, item in own.items() if item or not holds_rows(fields[name])}

@@ -7,14 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.actions import Accept, Fail, RequireReason, Retry
+from ..core.documents import Span
 from ..core.failures import Failure, invalid, permanent
 from ..core.outputs import DiscardExplanations
 from ..core.query import Query, QueryResult
 from ..core.reports import ReduceOutcome, ReduceReport
 from ..core.scope import resolved, settle_all
+from .checking import locate
 from .inputs import Inputs
+from .joining import can_join, joined, without_rows_citing
 from .prompts import reasons_tail, unanswered_note
-from .provenance import Input, Merge, joined, rows_of, without_rows_citing
+from .provenance import Input, Merge, rows_of
 from .steps import CheckStep, ReduceStep
 from .tree import Tree
 from .world import World
@@ -47,6 +50,8 @@ class Reducing:
         self._offered: int = len(inputs.by_id)
         self._action = ""
         self._earlier = earlier
+        self._merges = 0
+        self.spans: dict[str, list[Span]] = earlier.spans if earlier else {}
         self.merge: Merge | None = earlier.merge if earlier else None
         self.report = inputs.with_gaps(ReduceReport([], list(inputs.by_id), []))
 
@@ -74,7 +79,7 @@ class Reducing:
             self.report = self._inputs.with_gaps(self._earlier.report)
             return
         carried = rows_of([self.merge], self._inputs.by_id, traced=self._step.traced) if self.merge else []
-        await self._merge([*carried, *fresh], 1, earlier_refs=self._invalid_refs)
+        await self._merge([*carried, *fresh], earlier_refs=self._invalid_refs)
         for pass_number in range(1, self._step.max_rounds + 1):
             await self._update_report()
             if self.failures:
@@ -88,7 +93,6 @@ class Reducing:
     async def _merge(
         self,
         inputs: Sequence[Input],
-        pass_number: int,
         hint: str = "",
         kept: Merge | None = None,
         earlier_refs: Sequence[str] = (),
@@ -96,13 +100,17 @@ class Reducing:
         failed = self._inputs.failed
         gaps = unanswered_note(list(failed.values() if self._step.shows_questions else failed))
         inputs = inputs if self._step.shows_questions else [replace(item, question="") for item in inputs]
-        merge = await self._tree.merge(inputs, self._inputs.by_id, pass_number, gaps, hint)
+        self._merges += 1
+        merge = await self._tree.merge(inputs, self._inputs.by_id, self._merges, gaps, hint)
         if merge is None:
+            return
+        refs = [*earlier_refs, *self._tree.invalid_refs(self._merges)]
+        if kept and not can_join([kept, merge]):  # A conclusion beside the rows must take the new ones into account.
+            await self._merge(rows_of([kept, merge], self._inputs.by_id, traced=True), hint, earlier_refs=refs)
             return
         merge = joined([kept, merge]) if kept else merge
         if self.merge is None or not self.failures or len(merge.origins) > len(self.merge.origins):
-            self.merge = merge
-            self._invalid_refs = [*earlier_refs, *self._tree.invalid_refs(pass_number)]
+            self.merge, self.spans, self._invalid_refs = merge, {}, refs
 
     async def _update_report(self) -> None:
         if self.merge is None:
@@ -114,6 +122,7 @@ class Reducing:
             shown = set(self.merge.origins)
             report = ReduceReport([name for name in ids if name in shown], [n for n in ids if n not in shown], [])
         checks = [step.check for step in self._tree.checks]
+        self.spans = await locate(self._world, self._tree.checks, output)
         self.report = replace(
             self._inputs.with_gaps(report),
             invalid_refs=list(dict.fromkeys([*self._invalid_refs, *report.invalid_refs])),
@@ -152,7 +161,7 @@ class Reducing:
             wanted |= set(self.merge.origins) - set(kept.origins)
             inputs = [item for item in inputs if item.id in wanted]
         hint = f"This is pass {pass_number}. {action.hint}"
-        await self._merge(inputs, pass_number, hint, kept, self._invalid_refs if kept else ())
+        await self._merge(inputs, hint, kept, self._invalid_refs if kept else ())
 
     async def _ask_for_reasons(self, inputs: Sequence[Input]) -> None:
         merges = [call for call in self._tree.calls if call.failure is None]

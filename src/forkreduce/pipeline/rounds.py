@@ -63,7 +63,7 @@ class Round:
         await checking.run()
         answer = checking.result = replace(checking.result, output=stamped(checking.result.output, self.number))
         if answer.output is not None:
-            answer.spans = locate(self._world, self._steps.checks, answer.output)
+            answer.spans = await locate(self._world, self._steps.checks, answer.output)
         if (output := self._inputs.surviving(answer)) is not None:
             answer.filtered = not await self._passes_filters(output)
         self._stop_if_strict(checking.failures)
@@ -115,7 +115,11 @@ class Round:
         known = {call.query_id for call in (*scope.hook_calls, *self._hook_calls, *self.answers)}
         calls = [*scope.hook_calls, *(call for call in noted if call.query_id not in known)]
         self._hook_calls += [replace(call, round=self.number) for call in calls]
-        self._hook_failures += [*scope.hook_failures, *(f for f in noted_failures if f not in scope.hook_failures)]
+        counted = {(failure.query_id, failure.code) for failure in scope.hook_failures}
+        self._hook_failures += [
+            *scope.hook_failures,
+            *(f for f in noted_failures if (f.query_id, f.code) not in counted),
+        ]
         scope.hook_calls, scope.hook_failures = [], []
 
     def record(self, merged: Any) -> RoundRecord:

@@ -15,7 +15,6 @@ from ..core.reports import ReduceReport
 from ..core.results import RoundRecord, RunError, RunResult
 from ..core.scope import RunScope, report_to_enclosing_run
 from ..core.usage import UsageSummary
-from .checking import locate
 from .inputs import Inputs
 from .reducing import Reducing
 from .rounds import Round
@@ -102,7 +101,7 @@ class PlanRun:
             answers=self._answers(),
             documents=self._world.prefix.documents,
             sources=self._inputs.sources,
-            merged_spans={} if merged is None else locate(self._world, self._steps.checks, merged),
+            merged_spans=reducing.spans if (reducing := self._latest_reducing(self._rounds)) else {},
             model_name=self._world.model_name,
         )
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from ..core.failures import TOO_LARGE, Failure, permanent
 from ..core.query import BatchQuery, QueryResult
-from ..core.scope import resolved, settle_all
+from ..core.scope import current_scope, resolved, settle_all
 from .checking import Checking
+from .joining import can_join, joined
 from .prompts import provenance_hint, reduce_tail
-from .provenance import Input, Merge, can_join, joined, origins_of, rows_of, with_original_ids
+from .provenance import Input, Merge, origins_of, rows_of, with_original_ids
 from .stamping import stamped
 from .steps import CheckStep, ReduceStep
 from .world import World
@@ -106,7 +107,8 @@ class Tree:
         at, result = await self._ask_until_traced(batch, position)
         if result.failure is None:
             return [await self._accept(result, batch, at)]
-        if result.failure.code not in TOO_LARGE or len(batch) == 1:
+        was_stopped = current_scope().stopped and not result.replayed
+        if result.failure.code not in TOO_LARGE or len(batch) == 1 or was_stopped:
             self._failures[position] = [result.failure]
             return []
         half = (len(batch) + 1) // 2

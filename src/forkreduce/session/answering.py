@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..citations import CitationCheck
 from ..core.checks import Check, CheckFailure, Locating
@@ -28,6 +28,8 @@ from .progress import Progress
 
 if TYPE_CHECKING:
     from .session import Session
+
+T = TypeVar("T")
 
 
 class Answering:
@@ -65,7 +67,11 @@ class Answering:
         if self.pack > 1:
             await Packer(self, then).ask_all(queries)
         else:
-            await settle_all(map(answer, queries))
+            await self.together(map(answer, queries))
+
+    async def together(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
+        """Run a job for each of any number of queries. A workflow starts them a few at a time."""
+        return await settle_all(jobs)
 
     async def ask(self, query: Query[Any]) -> QueryResult[Any]:
         warning = warn_of_query(self.prefix, self.policy, query)

@@ -53,6 +53,8 @@ class Calls:
         self._cache_watch = CacheWatch(warmed=bool(warmup), wanted=sender.may_cache)
         self._reads_are_unmetered = members(sender.model)[0].system in ("anthropic", "bedrock")
         self._prefix_tokens_at_most = prefix.bytes + _TEMPLATE_TOKENS
+        self._models = len(members(sender.model))
+        self._prefix_fits = False
         self._latest_cost: float | None = None
 
     async def room_in_budget(self) -> None:
@@ -86,6 +88,7 @@ class Calls:
             usage = result.usage
             spent = Amount(usage.input_tokens, usage.output_tokens, float(usage.cost or 0))
             self.ledger.settle(bound, spent, was_sent=not reply.replayed)
+            self.ledger.requests += max(0, usage.requests - 1)  # Those that a fallback model made first.
             if reply.failure and reply.failure.detail.get(REPLY_LOST) and self.ledger.budget.max_cost is not None:
                 self.ledger.allow_for_lost_reply(self._likely_cost(query))
             if reply.response and not reply.replayed and self.prefix.is_shared_by(query):
@@ -110,10 +113,11 @@ class Calls:
     def result_of(self, query: Query[Any], reply: Reply) -> QueryResult[Any]:
         response, sent = reply.response, not reply.replayed
         parsed: BaseModel | Failure | None = parse(response, query.output, self.prefix) if response else reply.failure
+        self._prefix_fits |= bool(response) and self.prefix.is_shared_by(query)
         usage = RunUsage(requests=int(sent))
         if response and sent:
             usage.incr(response.usage)
-            usage.requests = 1
+            usage.requests = 1 + len(response.failed_attempts or ())
         usage.cost = response.usage.cost if response and sent else Decimal(0)
         return QueryResult(
             query_id=query.id or "",
@@ -144,7 +148,7 @@ class Calls:
 
     def _prefix_overflows(self, query: Query[Any], failure: Failure) -> bool:
         """Whether the prefix is too long, and not just this query's own text."""
-        if self._cache_watch.replies or not self.prefix.is_shared_by(query):
+        if self._prefix_fits or not self.prefix.is_shared_by(query):
             return False
         own_bytes = self.prefix.branch_bytes(query)
         if failure.detail.get("reported_tokens", 0) - own_bytes > failure.detail.get("limit", float("inf")):
@@ -156,10 +160,12 @@ class Calls:
         input_tokens = self._prefix_tokens_at_most + self.prefix.branch_bytes(query)
         output_tokens = self.sender.longest_reply
         if output_tokens is None:
-            return Amount(input_tokens, float("inf"), float("inf"))
-        if self.ledger.budget.max_cost is None:
-            return Amount(input_tokens, output_tokens)
-        return Amount(input_tokens, output_tokens, self.sender.pricer.at_most(input_tokens, output_tokens))
+            one = Amount(input_tokens, float("inf"), float("inf"))
+        elif self.ledger.budget.max_cost is None:
+            one = Amount(input_tokens, output_tokens)
+        else:
+            one = Amount(input_tokens, output_tokens, self.sender.pricer.at_most(input_tokens, output_tokens))
+        return sum([one] * (self._models - 1), one)
 
     def _likely_cost(self, query: Query[Any]) -> float:
         """That of the latest reply or, before the first, of sending the prompt cold."""

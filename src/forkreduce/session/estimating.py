@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.estimate import USUAL_PACK, Estimate
-from ..core.outputs import PlainText
 from ..core.policy import Policy
-from ..core.query import BatchQuery, Query
+from ..core.query import Query
 from ..core.text import estimate_tokens, text_tokens
 from .calls import Calls
+from .packing import can_pack
 
-_LEAST_CACHED = 1024
+LEAST_CACHED = 1024
 """Most providers cache no shorter prefix."""
 _PACK_WORDING = 30
 _PACK_ENTRY = 7
@@ -42,10 +42,10 @@ class Estimator:
         )
 
     def _at_pack(self, size: int, queries: Sequence[Query[Any]], reply_tokens: int) -> Estimate:
-        kinds = Counter(query.output for query in queries if size > 1 and _can_pack(query))
+        kinds = Counter(query.output for query in queries if size > 1 and can_pack(query))
         packs = {output: -(-count // size) for output, count in kinds.items() if count > 1}
-        packed = [query for query in queries if _can_pack(query) and query.output in packs]
-        alone = [query for query in queries if not (_can_pack(query) and query.output in packs)]
+        packed = [query for query in queries if can_pack(query) and query.output in packs]
+        alone = [query for query in queries if not (can_pack(query) and query.output in packs)]
         tails = sum(estimate_tokens(self._prefix.branch_bytes(query)) for query in alone)
         tails += sum(text_tokens(query.tail) + _PACK_ENTRY for query in packed)
         for output, count in packs.items():
@@ -58,7 +58,7 @@ class Estimator:
         if not calls:
             return Estimate()
         sender, shared = self._calls.sender, self._prefix_tokens
-        cached = shared if sender.may_cache and shared >= _LEAST_CACHED else 0
+        cached = shared if sender.may_cache and shared >= LEAST_CACHED else 0
         writers = min(calls, self._cold_calls)
         size = (shared + round(tail_tokens / calls), round(output_tokens / calls))
         plain = sender.pricer.of_tokens(*size)
@@ -71,7 +71,3 @@ class Estimator:
             cost=None if writing is None or reading is None else writers * writing + (calls - writers) * reading,
             cost_without_cache=None if plain is None else calls * plain,
         )
-
-
-def _can_pack(query: Query[Any]) -> bool:
-    return not (query.history or isinstance(query, BatchQuery) or query.output is PlainText)

@@ -13,6 +13,7 @@ from pydantic_ai.usage import RunUsage
 
 from ..core.failures import TOO_LARGE, FailureKind
 from ..core.listing import labelled
+from ..core.outputs import PlainText
 from ..core.prefix import digest
 from ..core.query import BatchQuery, Query, QueryResult
 from ..core.reply import Reply
@@ -34,13 +35,13 @@ class Packer:
         self._shares: dict[str | None, list[QueryResult[Any]]] = {}
 
     async def ask_all(self, queries: Sequence[Query[Any]]) -> None:
-        stored = await settle_all(map(self._answering.recall, queries))
+        stored = await self._answering.together(map(self._answering.recall, queries))
         replayed = [replace(r, query=q) for q, r in zip(queries, stored, strict=True) if isinstance(r, QueryResult)]
         pending = [query for query, found in zip(queries, stored, strict=True) if isinstance(found, Query)]
         half_unpacked = await self._half_unpacked(queries, {query.id for query in pending})
         unpacked = [self._unpack(query, half_unpacked[query.id]) for query in pending if query.id in half_unpacked]
         packs = packs_of([query for query in pending if query.id not in half_unpacked], self._answering)
-        await settle_all([*map(self._then, replayed), *unpacked, *map(self._ask, packs)])
+        await self._answering.together([*map(self._then, replayed), *unpacked, *map(self._ask, packs)])
 
     async def _half_unpacked(
         self, queries: Sequence[Query[Any]], pending: set[str | None]
@@ -90,12 +91,15 @@ class Packer:
         await self._then(result.charged_with(self._shares.pop(result.query_id, [])))
 
 
+def can_pack(query: Query[Any]) -> bool:
+    return not (query.history or isinstance(query, BatchQuery) or query.output is PlainText)
+
+
 def packs_of(queries: Sequence[Query[Any]], answering: Answering) -> list[Sequence[Query[Any]]]:
     """Queries of one type, in as few packs as possible and of even size, since the longest sets the wait."""
     groups: dict[object, list[Query[Any]]] = {}
     for query in queries:
-        can_pack = not query.history and query.output in answering.prefix.packs
-        groups.setdefault(query.output if can_pack else query.id, []).append(query)
+        groups.setdefault(query.output if can_pack(query) else query.id, []).append(query)
     packs: list[Sequence[Query[Any]]] = []
     for group in groups.values():
         count = -(-len(group) // answering.pack)

@@ -30,6 +30,7 @@ from .advice import reserve_of
 from .answering import Answering
 from .calls import Calls, Warmup
 from .courier import Courier
+from .estimating import LEAST_CACHED
 from .session import Session
 from .split import SplitAnswering
 from .split_parts import parts_of
@@ -37,7 +38,6 @@ from .split_window import BoundedCalls, Window
 
 Oversize = Literal["warn", "split"]
 
-_LEAST_CACHED_TOKENS = 1024
 _BYTES_PER_TOKEN = 4
 
 
@@ -122,7 +122,10 @@ class Setup:
         sender = self._sender(prefix)
         parts = (prefix, sender, self.courier(prefix, sender), self.ledger, warms and self.warmup, next(self._ranks))
         calls = BoundedCalls(*parts).within(self.window) if self.window else Calls(*parts)
-        return Answering(calls, self.executor, policy or self._advised_policy(), self.pack)
+        return self.world(calls, policy or self._advised_policy())
+
+    def world(self, calls: Calls, policy: Policy) -> Answering:
+        return Answering(calls, self.executor, policy, self.pack)
 
     def courier(self, prefix: Prefix, sender: Sender) -> Courier:
         return Courier(sender, None if self.store is None else Journal(self.store, prefix, sender.identity))
@@ -168,7 +171,7 @@ class Setup:
 
 def _is_cacheable(prefix: Prefix) -> bool:
     """Where it is not, a warm-up would only cost time."""
-    return estimate_tokens(prefix.bytes) >= _LEAST_CACHED_TOKENS
+    return estimate_tokens(prefix.bytes) >= LEAST_CACHED
 
 
 def _require(holds: bool, message: str) -> None:

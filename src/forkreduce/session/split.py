@@ -16,13 +16,14 @@ from ..core.prefix import Prefix
 from ..core.query import BatchQuery, ContextWarning, Query, QueryResult
 from ..core.scope import resolved, settle_all
 from ..pipeline.estimating import estimate_reduce, stand_in
-from ..pipeline.prompts import combine_request
+from ..pipeline.prompts import combine_request, keep_quotes_hint
 from ..pipeline.provenance import Input
 from ..pipeline.steps import ReduceStep
 from ..pipeline.tree import Tree
 from ..pipeline.world import OnAnswer
 from .answering import Answering
 from .progress import Progress
+from .split_losses import lost_quotes
 from .split_window import Window, prefix_tokens
 from .turns import Turns
 
@@ -76,16 +77,24 @@ class SplitAnswering:
     async def ask_each(self, queries: Sequence[Query[Any]], then: OnAnswer) -> None:
         """Part by part, so that each is finished while it is cached. A query is combined as its last part answers."""
         plain = {query.id: query for query in queries if _needs_text(query)}
-        found: dict[str | None, dict[Answering, QueryResult[Any]]] = {name: {} for name in plain}
+        found: dict[str | None, dict[Answering, QueryResult[Any] | None]] = {name: {} for name in plain}
+
+        def has_failed(name: str | None) -> bool:
+            return any(result and result.failure for result in found[name].values())
 
         async def ask_part(part: Answering) -> None:
             async def keep(result: QueryResult[Any]) -> None:
-                found[result.query_id][part] = result
-                if len(found[result.query_id]) == len(self.parts):
-                    by_part = found.pop(result.query_id)
-                    await then(await self._combined(plain[result.query_id], [by_part[part] for part in self.parts]))
+                by_part = found[result.query_id]
+                by_part[part] = result
+                if all(by_part.values()) and (len(by_part) == len(self.parts) or has_failed(result.query_id)):
+                    answers = list(filter(None, found.pop(result.query_id).values()))
+                    await then(await self._combined(plain[result.query_id], answers))
 
-            await part.ask_each(list(plain.values()), keep)
+            # Once a part has failed, so has the answer, and its later parts are not paid for.
+            wanted = [plain[name] for name in found if not has_failed(name)]
+            for query in wanted:
+                found[query.id][part] = None
+            await part.ask_each(wanted, keep)
 
         others = [query for query in queries if not _needs_text(query)]
         await settle_all([self._turns(len(plain)).map(ask_part, self.parts), self.bare.ask_each(others, then)])
@@ -96,22 +105,35 @@ class SplitAnswering:
         return turns
 
     async def _combined(self, query: Query[Any], answers: Sequence[QueryResult[Any]]) -> QueryResult[Any]:
-        if failure := _first_cause(answers):
-            return self._failed(query, failure, answers)
+        if failure := _first_cause(answers, len(self.parts)):
+            return self._failed(query, failure, answers, answers)
         inputs = [Input(f"part{n}", answer.output, (f"part{n}",)) for n, answer in enumerate(answers, 1)]
         tree = Tree(self, _combining(query), (), query.round, f"{query.id}:combine")
         merge = await tree.merge(inputs, (), 1)
-        *earlier, last = [*answers, *tree.calls]
         if merge is None or tree.failures:
             failure = _explained(tree.failures[0], "The answers of the parts could not be combined.")
-            return self._failed(query, failure, [*earlier, last])
+            return self._failed(query, failure, answers, [*answers, *tree.calls])
+        last = tree.calls[-1]
+        if lost := lost_quotes(answers, last.output):
+            await tree.merge(inputs, (), 2, keep_quotes_hint([fault.quote for fault in lost]))
+            last = last if tree.failures else tree.calls[-1]
+        earlier, lost = (
+            [call for call in (*answers, *tree.calls) if call is not last],
+            lost_quotes(answers, last.output),
+        )
+        last = replace(last, check_failures=lost, needs_review=bool(lost))
         # The transcript is the question and the combined reply, so that a repair continues from something small.
         reply = max(n for n, message in enumerate(last.messages) if isinstance(message, ModelResponse))
         messages = [*self.bare.prefix.transcript(query), *last.messages[reply:]]
         answer = replace(last, query_id=query.id or "", query=query, messages=messages, prefix_hash=self.prefix.hash)
         return answer.charged_with(earlier)
 
-    def _failed(self, query: Query[Any], failure: Failure, calls: Sequence[QueryResult[Any]]) -> QueryResult[Any]:
+    def _failed(
+        self, query: Query[Any], failure: Failure, parts: Sequence[QueryResult[Any]], calls: Sequence[QueryResult[Any]]
+    ) -> QueryResult[Any]:
+        """What the parts said is paid for, so it stays on the failure."""
+        said = [part.output and part.output.model_dump(mode="json") for part in parts]
+        failure = replace(failure, detail={**failure.detail, "part_answers": said})
         return replace(self.bare.calls.unsent(query, failure), prefix_hash=self.prefix.hash).charged_with(calls)
 
 
@@ -123,13 +145,13 @@ def _combining(query: Query[Any]) -> ReduceStep:
     return ReduceStep(query.output, combine_request(query.tail), traced=False)
 
 
-def _first_cause(answers: Sequence[QueryResult[Any]]) -> Failure | None:
+def _first_cause(answers: Sequence[QueryResult[Any]], parts: int) -> Failure | None:
     """The failure of a part that was asked comes before that of one which was then not sent."""
     failed = [(not answer.attempts, n, answer.failure) for n, answer in enumerate(answers, 1) if answer.failure]
     if not failed:
         return None
     _, number, failure = min(failed)
-    return _explained(failure, f"Part {number} of {len(answers)} gave no answer.")
+    return _explained(failure, f"Part {number} of {parts} gave no answer.")
 
 
 def _explained(failure: Failure, context: str) -> Failure:
