@@ -66,3 +66,10 @@ async def client(temporal):
     from temporalio.client import Client
 
     return await Client.connect(temporal)
+
+
+@pytest.fixture
+def site(client, tmp_path):
+    from .durable import Site
+
+    return Site(client, tmp_path / "shared.db")

@@ -45,9 +45,9 @@ class _Tries:
 class LocalExecutor:
     """Runs queries in this process. Sessions that share one share its limits."""
 
-    def __init__(self, policy: Policy | None = None) -> None:
+    def __init__(self, policy: Policy | None = None, *, _slots: Slots | None = None) -> None:
         self.policy = policy or Policy()
-        self._slots = Slots(self.policy)
+        self._slots = _slots or Slots(self.policy)
         self._replies = 0
 
     async def run_query(self, session: Session, query: Query[T], /) -> QueryResult[T]:

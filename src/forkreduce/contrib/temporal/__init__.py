@@ -5,7 +5,9 @@ from ...core.errors import needs_extra
 with needs_extra("temporal", "forkreduce.contrib.temporal"):
     import temporalio  # noqa: F401
 
+from .client import RunHandle, start_run
 from .map_queries import MapQueriesWorkflow
+from .plugin import ForkReducePlugin
 from .query_activity import (
     QueryActivityInput,
     QueryActivityOutput,
@@ -17,16 +19,19 @@ from .query_activity import (
 from .registry import InMemoryMessageStore, MessageStore, register_session, set_message_store, unregister_session
 
 __all__ = [
+    "ForkReducePlugin",
     "InMemoryMessageStore",
     "MapQueriesWorkflow",
     "MessageStore",
     "QueryActivityInput",
     "QueryActivityOutput",
+    "RunHandle",
     "activity_id",
     "query_activity_input",
     "register_session",
     "run_query_activity",
     "set_message_store",
+    "start_run",
     "temporal_retry_policy",
     "unregister_session",
 ]

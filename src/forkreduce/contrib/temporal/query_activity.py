@@ -19,6 +19,7 @@ from ...core.prefix import digest
 from ...core.query import Query, QueryResult
 from ...core.saved_values import json_bytes
 from ...core.scope import RunScope
+from ...pipeline.steps import named
 from ...session import Session
 from ...session.answering import Answering
 from . import registry
@@ -127,7 +128,8 @@ async def _query(session: Session, payload: QueryActivityInput) -> Query[Any]:
         history = None if text is None else load_branch(session._prefix, json.loads(text))
     except (ValueError, LookupError, TypeError) as error:
         raise ForkReduceError(f"The history cannot be used. {describe(error)}", code="bad_history") from None
-    return Query(payload.tail, output, payload.query_id, history, payload.meta, payload.round)
+    query = Query(payload.tail, output, payload.query_id, history, payload.meta, payload.round)
+    return named([query], session._prefix, lambda: "q1")[0]
 
 
 async def _history_text(payload: QueryActivityInput) -> str | bytes | None:

@@ -1,0 +1,128 @@
+"""A plan's checks, local mending and filters, run by an activity. They may be slow, and may do I/O."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from ...core.checks import CheckFailure, Selective
+from ...core.documents import Span
+from ...core.prefix import Prefix, digest
+from ...core.saved_values import Json, OutputTypes, adapter, dump_output, tagged
+from ...core.scope import resolved
+from ...pipeline.plan import Plan
+from .errands import Errands
+from .tape import Tape
+
+_FAILURES, _SPANS = adapter(list[CheckFailure]), adapter(dict[str, list[Span]])
+_LOCAL_MEMBERS = ("applies_to", "max_rounds", "build_query", "apply")
+
+# One thread: hooks need not be thread-safe, and many busy threads would starve the workflows' own.
+_thread = ThreadPoolExecutor(1, "forkreduce-hooks")
+
+wanted_calls: ContextVar[list[object]] = ContextVar("forkreduce_wanted_calls")
+"""Queries that a hook tried to ask in an activity, where they would escape the budget."""
+
+
+def _hooks_of(plan: Plan[Any, Any]) -> list[Any]:
+    """Both sides build the plan, and name a hook by its place here."""
+    pairs = ((step.check, step.repair) for step in plan._steps.checks)
+    return [plan._world.locator, *itertools.chain(*pairs), *plan._steps.filters]
+
+
+def _call(hook: Any, role: str, prefix: Prefix, output: Any, failures: Sequence[CheckFailure]) -> Any:
+    if role == "filter":
+        return hook(output)
+    if role == "mend":
+        return hook.mend(output, failures, documents=prefix.documents)
+    return (hook.locate if role == "locate" else hook)(output, documents=prefix.documents)
+
+
+def _dump(role: str, value: Any) -> Any:
+    if role == "check":
+        return _FAILURES.dump_python(list(value or ()), mode="json")
+    if role == "locate":
+        return _SPANS.dump_python(value, mode="json")
+    return dump_output(value) if role == "mend" else bool(value)
+
+
+def _load(role: str, data: Any, prefix: Prefix) -> Any:
+    if role in ("check", "locate"):
+        return (_FAILURES if role == "check" else _SPANS).validate_python(data)
+    return OutputTypes(prefix.outputs).load(data) if role == "mend" else data
+
+
+async def run_hook(plan: Plan[Any, Any], number: int, role: str, output: Json, failures: object) -> Json:
+    """The activity's side. A hook that asks the model gives no value, and the workflow then runs it itself."""
+    prefix, wanted = plan._world.prefix, list[object]()
+    wanted_calls.set(wanted)
+    arguments = prefix, OutputTypes(prefix.outputs).load(output), _FAILURES.validate_python(failures)
+    call = partial(copy_context().run, _call, _hooks_of(plan)[number], role, *arguments)
+    try:
+        value = await resolved(await asyncio.wrap_future(_thread.submit(call)))
+    except Exception:
+        if not wanted:
+            raise
+    return {} if wanted else {"value": _dump(role, value)}
+
+
+class _StandIn(SimpleNamespace):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.call(*arguments, **keywords)
+
+
+class RemoteHooks:
+    """The workflow's side."""
+
+    def __init__(self, plan: Plan[Any, Any], errands: Errands, tape: Tape) -> None:
+        self._plan = plan
+        self._hooks = _hooks_of(plan)
+        self._errands = errands
+        self._tape = tape
+
+    def plan(self) -> Plan[Any, Any]:
+        """The same plan, with a stand-in for each hook."""
+        plan, numbers = self._plan, itertools.count()
+        plan._world.locator = self._stand_in(next(numbers), "check")
+        checks = tuple(
+            replace(step, check=self._stand_in(next(numbers), "check"), repair=self._stand_in(next(numbers), "mend"))
+            for step in plan._steps.checks
+        )
+        return plan._with(
+            checks=checks, filters=tuple(self._stand_in(next(numbers), "filter") for _ in plan._steps.filters)
+        )
+
+    def _stand_in(self, number: int, role: str) -> Any:
+        if (hook := self._hooks[number]) is None:
+            return None
+        local = {name: getattr(hook, name) for name in _LOCAL_MEMBERS if hasattr(hook, name)}
+        remote: dict[str, Callable[..., Awaitable[Any]]] = {
+            name: partial(self._run, number, name) for name in ("locate", "mend") if hasattr(hook, name)
+        }
+        return _StandIn(call=partial(self._run, number, role), **local, **remote)
+
+    async def _run(
+        self, number: int, role: str, output: Any, failures: Sequence[CheckFailure] = (), **_: object
+    ) -> Any:
+        hook, prefix = self._hooks[number], self._plan._world.prefix
+        if number == 0 and isinstance(hook, Selective) and not hook.applies_to(type(output)):
+            return {}  # The session's own locator, and an output that holds no quotes.
+        outcome = await self._outcome(number, role, output, failures) if type(output) in prefix.outputs else {}
+        if "value" in outcome:
+            return _load(role, outcome["value"], prefix)
+        return await resolved(_call(hook, role, prefix, output, failures))
+
+    async def _outcome(self, number: int, role: str, output: Any, failures: Sequence[CheckFailure]) -> Any:
+        key = digest([number, role, tagged(output)])
+        if self._tape.has(key):
+            return self._tape.take(key)
+        outcome = await self._errands.chore(role, "hook", number, role, dump_output(output), _dump("check", failures))
+        self._tape.write(key, outcome)
+        return outcome

@@ -1,0 +1,164 @@
+"""A run's one ledger and one set of slots, lent to the workflows of its documents.
+
+A lease is one slot and the budget for a few calls, made one after another. Near a ceiling or under a rate limit it is
+for one call. So the rules are those of a local run, at a fraction of a signal for each call.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from dataclasses import astuple, dataclass, replace
+from functools import partial
+from typing import Any
+
+from ...core.failures import describe
+from ...core.policy import Policy
+from ...execution.budget import Amount, Ledger
+from ...execution.slots import Slot, Slots
+from ...execution.waiting import now
+from .branches import dump_failure
+from .mail import Post
+
+_LEASE_SIZES = (32, 8, 2)
+_HEADROOM = 1.25
+"""So that a lease also covers a somewhat longer question."""
+
+
+@dataclass
+class Use:
+    """What came of a lease."""
+
+    requests: int = 0
+    replies: int = 0
+    spent: tuple[float, ...] = (0, 0, 0)
+    lost_cost: float = 0.0
+    tokens: int = 0
+    throttled: bool = False
+
+    def add(self, amount: Amount) -> None:
+        self.spent = astuple(Amount(*self.spent) + amount)
+
+    def forfeit(self, bound: Amount) -> None:
+        """Nobody knows what was spent, so it counts as the most that it can have been."""
+        most = Amount(*(part if math.isfinite(part) else 0 for part in astuple(bound)))
+        self.add(replace(most, cost=0))
+        self.lost_cost += most.cost
+
+
+def _times(amount: Amount, factor: float) -> Amount:
+    return Amount(*(part * factor for part in astuple(amount)))
+
+
+class _Treasury(Ledger):
+    def _is_crowded(self) -> bool:
+        """Requests count too, as a lease may come back unused."""
+        return bool(self._in_flight and self._reached(sum(self._in_flight, self.spent)))
+
+    def enlarge(self, bound: Amount, shares: int) -> tuple[int, Amount]:
+        """Turn a reserved call into several, if every slot could have as many. Gives their number and each's bound."""
+        each = _times(bound, _HEADROOM)
+        for calls in _LEASE_SIZES:
+            most = sum(self._in_flight, self.spent + _times(each, calls * shares))
+            usage = self.budget.usage(self.requests + calls * shares, *astuple(most))
+            if all(used < ceiling for used, ceiling in usage.values()):
+                self._in_flight.remove(bound)
+                self._in_flight.append(_times(each, calls))
+                self.requests += calls - 1
+                return calls, each
+        return 1, bound
+
+    def take_back(self, calls: int, each: Amount, use: Use) -> None:
+        self.requests -= calls - use.requests
+        self.allow_for_lost_reply(use.lost_cost)
+        self.settle(_times(each, calls), Amount(*use.spent))
+
+
+class Lender:
+    def __init__(self, policy: Policy, carried: dict[str, Any] | None, tell_all: Post) -> None:
+        self._policy = policy
+        self._tell_all = tell_all
+        self._ledger = _Treasury(policy)
+        self._slots = Slots(policy)
+        if carried:
+            self._resume(**carried)
+
+    def pause(self, until: float) -> None:
+        """Every lease comes back, and none goes out before that time."""
+        self._slots.pause(until - now())
+        self._tell_all("pause", until)
+
+    async def lend(self, account: Account, number: int, bound: Amount, tokens: int, is_capped: bool) -> None:
+        ledger, policy = self._ledger, self._policy
+        async with self._slots.hold((account.rank,), tokens, partial(ledger.room, output_is_capped=is_capped)) as slot:
+            try:
+                refusal = await ledger.reserve(bound, output_is_capped=is_capped)
+            except Exception as error:
+                account.post("refusal", None, describe(error))
+                return
+            if refusal:
+                account.post("refusal", dump_failure(refusal), None)
+                return
+            is_metered = policy.requests_per_minute or policy.tokens_per_minute
+            calls, each = (1, bound) if is_metered else ledger.enlarge(bound, policy.concurrency)
+            use = await account.use_of(number, calls, each)
+            ledger.take_back(calls, each, use)
+            self._adapt(slot, use)
+
+    def _adapt(self, slot: Slot, use: Use) -> None:
+        slot.tokens = use.tokens
+        for _ in range(use.replies):
+            self._slots.grow()
+        if use.throttled:
+            self._slots.shrink()
+        if not use.requests and slot in self._slots._last_minute:
+            self._slots._last_minute.remove(slot)
+
+    def carried(self) -> dict[str, Any]:
+        """For the run's next history. No lease may be out."""
+        ledger, slots = self._ledger, self._slots
+        return {
+            "ledger": [ledger.requests, astuple(ledger.spent), ledger._lost],
+            "slots": [slots._window, max(0, slots._paused_until), [astuple(slot) for slot in slots._last_minute]],
+        }
+
+    def _resume(self, ledger: list[Any], slots: list[Any]) -> None:
+        self._ledger.requests, spent, self._ledger._lost = ledger
+        self._ledger.spent = Amount(*spent)
+        self._slots._window, self._slots._paused_until, recent = slots
+        self._slots._last_minute.extend(Slot(*slot) for slot in recent)
+
+
+class Account:
+    """The leases of one child workflow."""
+
+    def __init__(self, lender: Lender, rank: int, post: Post) -> None:
+        self._lender = lender
+        self.rank = rank
+        self.post = post
+        self._asks: dict[int, asyncio.Future[None]] = {}
+        self._out: dict[int, tuple[asyncio.Future[Use], Amount, int]] = {}
+
+    def ask(self, number: int, bound: list[float], tokens: int, is_capped: bool) -> None:
+        self._asks[number] = asyncio.ensure_future(self._lender.lend(self, number, Amount(*bound), tokens, is_capped))
+        self._asks[number].add_done_callback(lambda _: self._asks.pop(number))
+
+    def use_of(self, number: int, calls: int, each: Amount) -> asyncio.Future[Use]:
+        self.post("lease", number, calls, astuple(each))
+        self._out[number] = asyncio.get_running_loop().create_future(), _times(each, calls), calls
+        return self._out[number][0]
+
+    def give_back(self, number: int, use: dict[str, Any]) -> None:
+        self._out[number][0].set_result(Use(**use))
+        self._asks[number].add_done_callback(lambda _: self._out.pop(number))
+
+    async def close(self, *, has_reported: bool) -> None:
+        """A lease that a child's report does not mention never reached it. Without a report, all of it is spent."""
+        for number, ask in self._asks.items():
+            if number not in self._out:
+                ask.cancel()
+        for future, bound, calls in self._out.values():
+            if not future.done():
+                future.set_result(use := Use(requests=0 if has_reported else calls))
+                use.forfeit(Amount() if has_reported else bound)
+        await asyncio.gather(*self._asks.values(), return_exceptions=True)

@@ -1,0 +1,70 @@
+"""Running a recipe on a Temporal worker in this process."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from uuid import uuid4
+
+from temporalio.worker import Worker
+
+from forkreduce import Policy
+from forkreduce.contrib.temporal import ForkReducePlugin, start_run
+from forkreduce.core.scope import resolved
+
+from .support import OUTPUTS
+
+QUICK = Policy(retry_backoff=0)
+
+
+def plugin_for(model, recipe, store, **options):
+    options = {"instructions": "Read.", "outputs": OUTPUTS, "policy": QUICK, **options}
+    return ForkReducePlugin(model, recipes={"recipe": recipe}, store=store, **options)
+
+
+class Site:
+    """A task queue of its own, and a store."""
+
+    def __init__(self, client, store):
+        self.client = client
+        self.store = store
+        self.queue = str(uuid4())
+
+    @asynccontextmanager
+    async def worker(self, model, recipe, *, settings=None, **options):
+        plugin = plugin_for(model, recipe, options.pop("store", self.store), **options)
+        async with Worker(self.client, task_queue=self.queue, plugins=[plugin], **(settings or {})):
+            yield
+
+    async def start(self, recipe="recipe", **options):
+        options = {"store": self.store, "outputs": OUTPUTS, "task_queue": self.queue, **options}
+        return await start_run(self.client, recipe, **options)
+
+    async def run(self, **options):
+        return await (await self.start(**options)).result()
+
+
+async def histories(client, run_id):
+    """Those of the run, across continue-as-new, and of all its children."""
+    found, waiting = [], [(run_id, None)]
+    while waiting:
+        workflow_id, history_id = waiting.pop()
+        history = await client.get_workflow_handle(workflow_id, run_id=history_id).fetch_history()
+        found.append(history)
+        if earlier := history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id:
+            waiting.append((workflow_id, earlier))
+        for event in history.events:
+            if event.HasField("child_workflow_execution_started_event_attributes"):
+                child = event.child_workflow_execution_started_event_attributes.workflow_execution
+                waiting.append((child.workflow_id, child.run_id))
+    return found
+
+
+def failed_turns(found):
+    """Why any workflow task failed, as one does at the deadlock limit. Racing a new event is no fault."""
+    failures = (event.workflow_task_failed_event_attributes for history in found for event in history.events)
+    return [failure.failure.message for failure in failures if failure.failure.message not in ("", "UnhandledCommand")]
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not await resolved(condition()):
+            await asyncio.sleep(0.1)
