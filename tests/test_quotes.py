@@ -69,6 +69,11 @@ def applied(original, updated, documents, repair=REPAIR):
         ("it costs $500.", "500"),
         ("In 2019 500 units were sold", "500 units"),
         ("- 5 units", "5 units"),
+        ("five hundred dollars ($500)", "$500"),
+        ("a canon of 5 millionaires", "of 5"),
+        ("The fee is ~~500~~ 900 euro", "is ~~500~~ 900"),
+        ("~~500 euro~~ or 500 euro ~~net~~", "or 500 euro"),
+        ("~~~\nThe fee is due\n~~~", "The fee"),
         ("Name:____Acme____", "Acme"),
         ("每箱约20公斤，含税价548元", "约20公斤"),
         ("每箱约20公斤，含税价548元", "548"),
@@ -117,6 +122,22 @@ def test_a_real_quote_is_verified_and_located(source, quote):
         ("a change - 500 euro", "change -500 euro"),
         ("at most ≤ 5", "at most ≥ 5"),
         ("a 6' pole", 'a 6" pole'),
+        ("a cap of 5% of fees", "cap of 5"),
+        ("a cap of $5 million", "cap of $5"),
+        ("1 1/2 days", "1/2 days"),
+        ("5-\n10 days", "10 days"),
+        ("in <5 days", "5 days"),
+        ("a fee of HK$500", "$500"),
+        ("net $(500) in all", "500"),
+        ("net -€ 500 in all", "€ 500"),
+        ("net -EUR 500 in all", "EUR 500"),
+        ("a 5 MW plant", "a 5 mW plant"),
+        ("at 10 Mbps", "at 10 MBps"),
+        ("a non- transferable right", "transferable right"),
+        ("a Non–exclusive right", "exclusive right"),
+        ("The fee is ~~500 euro~~ 900 euro", "500 euro"),
+        ("The fee is ~~500 euro~~ 900 euro", "The fee is ~~500"),
+        ("~~Seller may cancel. Buyer’s fee is due.~~", "Buyer's fee is due"),
         ("ineligible", "eligible"),
         ("in-\neligible", "eligible"),
         ("in\u00adeligible", "eligible"),
@@ -140,6 +161,11 @@ def test_other_wording_is_neither_verified_nor_mended(source, quote):
     assert codes(cite(quote), documents) == ["quote_not_found"]
     assert CHECK.locate(cite(quote), documents=documents) == {}
     assert mend(cite(quote), documents) == cite(quote)
+
+
+def test_a_strike_reaches_over_the_blocks_that_it_was_cut_into():
+    [failure] = CHECK(cite("Seller may cancel", "b2"), documents=index("~~First.", "Seller may cancel.", "Last.~~"))
+    assert "struck out" in failure.message
 
 
 @pytest.mark.parametrize(

@@ -85,9 +85,13 @@ def _faults(quote: str, block_id: str, sources: Sources) -> Iterator[tuple[str, 
 def _why_not(quote: str, block_id: str, sources: Sources) -> str:
     if not has_words(quote):
         return "The quote has no word or number."
-    if quote.strip() in sources.by_block[block_id].blocks[block_id].text:
-        return f"The quote starts or ends inside a word or number of block {quoted(block_id)}."
-    return f"The quote is not in block {quoted(block_id)}."
+    stretch, quote = sources.by_block[block_id], quote.strip()
+    if (offset := stretch.blocks[block_id].text.find(quote)) < 0:
+        return f"The quote is not in block {quoted(block_id)}."
+    start = stretch.whole.range_of(block_id)[0] + offset
+    if stretch.whole.is_struck(start) or stretch.whole.is_struck(start + len(quote)):
+        return f"The quote starts or ends inside text that is struck out (~~) in block {quoted(block_id)}."
+    return f"The quote starts or ends inside a word or number of block {quoted(block_id)}."
 
 
 def _hint(quote: str, block_id: str, sources: Sources) -> str:

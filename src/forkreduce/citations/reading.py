@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,9 @@ from ..core.documents import Block, Span
 from .boundaries import is_boundary
 from .folding import Folded, find_all
 from .typography import respelled, skeleton
+
+# The bound keeps two stray marks from striking out the pages between them.
+_STRUCK = re.compile(r"~~(?=[^\s~])(?:(?!~~).){1,20000}(?<=\S)~~", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,21 @@ class Reading:
                 spans.append(replace(self._pieces[indexes[0]], start=first, end=first + len(text), text=text))
         return spans
 
+    def is_struck(self, offset: int) -> bool:
+        """Whether the offset is inside struck-out text, which would read as in force if quoted without its marks."""
+        before = bisect_left(self._struck, (offset,))
+        return bool(before) and offset < self._struck[before - 1][1]
+
     def _in_block(self, index: int, offset: int) -> int:
         piece = self._pieces[index]
         return min(piece.start + max(offset - self._starts[index], 0), piece.end)
 
     def _stands_alone(self, start: int, end: int) -> bool:
-        return is_boundary(self.text, start) and is_boundary(self.text, end)
+        return all(is_boundary(self.text, offset) and not self.is_struck(offset) for offset in (start, end))
+
+    @cached_property
+    def _struck(self) -> list[tuple[int, int]]:
+        return [match.span() for match in _STRUCK.finditer(self.text)]
 
     @cached_property
     def _unspaced(self) -> Folded:

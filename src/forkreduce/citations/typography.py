@@ -30,6 +30,7 @@ _TOKEN = re.compile(r"""(?:(?<![\w-])-(?=\d))?(?:\w|[\x00\u0300-\u036f]|(?<=\d)[
 _QUOTATION_MARK = re.compile(r"""(?<!\w)'|'(?!\w)|\"""")
 _OPENING_MARK = re.compile(r"""(?<![\w"'])["']""")
 _FEET_OR_INCHES = re.compile(r"""\d["']""")
+_CASED_UNIT = re.compile(r"\d[\s-]*([mM](?:Wh?|Hz|Pa|[gJVA])|[kKMGT][bB](?:ps)?)\b")
 
 
 def _plain(character: str) -> str:
@@ -55,6 +56,8 @@ def skeleton(text: str) -> str:
 
 def respelled(quote: str, text: str, start: int, end: int) -> tuple[int, int] | None:
     """Widen a skeleton's range to the quote's own dashes and quotation marks. None if the wording differs."""
+    if _CASED_UNIT.findall(quote) != _CASED_UNIT.findall(text[start:end]):  # 5 mW is not 5 MW
+        return None
     plain, passage = quote.translate(_PLAIN).strip(), text[start:end].translate(_PLAIN)
     before = _edge_widths(plain, passage, text[max(start - _WIDEST_EDGE, 0) : start][::-1])
     after = _edge_widths(plain[::-1], passage[::-1], text[end : end + _WIDEST_EDGE])
