@@ -87,6 +87,13 @@ def test_a_late_first_accent_decides_the_encoding(encoding):
     assert decode_text(text.encode(encoding))[-20:] == text[-20:]
 
 
+@pytest.mark.parametrize("sentences", [0, 4, 5000])
+@pytest.mark.parametrize("ending", ["The fee is €500.", "A loss of –500.", "The Buyer’s fee.", "Within 1½ days."])
+def test_english_saved_on_windows_keeps_its_few_signs(sentences, ending):
+    text = f"{SENTENCE}\n" * sentences + ending
+    assert decode_text(text.encode("cp1252"))[-40:] == text[-40:]
+
+
 def test_the_same_file_renders_the_same_anywhere(save, tmp_path):
     (tmp_path / "copy").mkdir()
     first, second = load(save("a.txt", SENTENCE)), load(str(save("copy/a.txt", SENTENCE)))
@@ -200,6 +207,8 @@ BOX = f"<w:txbxContent>{para('box')}</w:txbxContent>"
         (run("10") + '<w:r><w:br w:type="page"/></w:r>' + run("20"), "10\n20"),
         (run("10") + run("2", '<w:vertAlign w:val="superscript"/>') + run(" old", "<w:strike/>"), "10² ~~old~~"),
         ('<w:r><w:sym w:font="Symbol" w:char="F0A3"/></w:r>' + run("5"), "≤5"),
+        (run("\uf0b35 m", '<w:rFonts w:ascii="Symbol"/>') + run("g", '<w:rFonts w:ascii="Arial"/>'), "≥5 μg"),
+        (run("o", '<w:rFonts w:ascii="Wingdings"/>') + '<w:r><w:sym w:font="Wingdings 2" w:char="F052"/></w:r>', "☐☑"),
         (f"<w:f><w:num>{run('1')}</w:num><w:den>{run('2')}</w:den></w:f>", "(1)/(2)"),
         (
             f"<w:r><AlternateContent><Choice>{BOX}</Choice><Fallback>{BOX}</Fallback></AlternateContent></w:r>{run('a')}",
@@ -209,6 +218,35 @@ BOX = f"<w:txbxContent>{para('box')}</w:txbxContent>"
 )
 def test_word_text(word, content, text):
     assert text_of(load(word(para(content)))) == text
+
+
+def test_a_comparison_strikes_text_out_through_a_style(word):
+    styles = '<w:style w:styleId="Deletion"><w:rPr><w:strike/></w:rPr></w:style>'
+    deletion = '<w:rStyle w:val="Deletion"/>'
+    body = para(run("30", deletion) + run(" 60 ") + run("days", f'{deletion}<w:strike w:val="0"/>'))
+    assert text_of(load(word(body, styles=styles))) == "~~30~~ 60 days"
+
+
+def drawing(inches, kind="inline", attributes=""):
+    extent = f'<extent cx="{6 * 914400}" cy="{inches * 914400}"/>'
+    return f"<w:r><w:drawing><{kind} {attributes}>{extent}<graphic><pic/></graphic></{kind}></w:drawing></w:r>"
+
+
+@pytest.mark.parametrize(
+    "scan", [drawing(9), '<w:pict><shape style="width:6in;height:640.5pt"><imagedata/></shape></w:pict>']
+)
+def test_a_scan_pasted_into_word_is_refused_or_listed(word, scan):
+    path = word(para("Schedule") + para('<w:r><w:br w:type="page"/></w:r>') + para(scan) + para(scan))
+    assert refusal(path).code == "scanned_pages"
+    document = load(path, partial=True)
+    assert (text_of(document), document.unread_pages) == ("Schedule", [2, 3])
+
+
+@pytest.mark.parametrize(
+    "picture", [drawing(4), drawing(11, "anchor", 'behindDoc="1"'), f"<w:del>{drawing(9)}</w:del>"]
+)
+def test_a_figure_a_letterhead_or_a_deleted_scan_is_no_fault(word, picture):
+    assert load(word(para("Schedule") + para(picture))).unread_pages == []
 
 
 def test_word_tables_notes_and_margins(word):
@@ -285,6 +323,28 @@ def test_pdf_pages_hyphens_headings_and_exponents(save):
         (1, "Duration", "Duration\nIt ends on the termi-\nnation date and"),
         (3, "Duration", "covers 10²"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "text"),
+    [
+        ("50 753 m 81 753 l S", "~~30 000~~ 60 000"),
+        ("50 752.5 31 0.6 re f", "~~30 000~~ 60 000"),
+        ("50 748.5 m 81 748.5 l S", "30 000 60 000"),
+        ("50 759 m 81 759 l S", "30 000 60 000"),
+        ("10 753 m 590 753 l S", "30 000 60 000"),
+    ],
+    ids=["line", "bar", "underline", "border", "grid"],
+)
+def test_a_pdf_redline_keeps_its_strikes(save, rule, text):
+    assert text_of(load(save("a.pdf", pdf(lines("30 000 60 000") + rule)))) == text
+
+
+def test_a_strike_added_in_a_pdf_viewer_is_kept(save):
+    drawing = stream("0 5 m 31 5 l S", "/Subtype /Form /BBox [0 0 31 10]")
+    mark = "<< /Subtype /StrikeOut /F 4 /Rect [50 748 81 758] /AP << /N 4 0 R >> >>"
+    marked = pdf(lines("30 000 60 000"), extra=[drawing, mark], page_entries="/Annots [5 0 R]")
+    assert text_of(load(save("a.pdf", marked))) == "~~30 000~~ 60 000"
 
 
 def test_pdf_reading_order_does_not_follow_the_order_of_drawing(save):

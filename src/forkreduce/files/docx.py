@@ -11,7 +11,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ..core.errors import ForkReduceError
 from .blocks import LONGEST_TITLE, Paragraph, numbered_title
+from .docx_scans import PAGE_TAGS, pictured_pages
 from .docx_styles import Numbering, Styles, is_on, value
+from .docx_symbols import in_font, symbol
 from .limits import MAX_WORD_XML_BYTES, check_size
 from .markup import integer, lowered, raised, struck, table_text
 
@@ -19,22 +21,28 @@ _OLD_OFFICE_FORMAT = b"\xd0\xcf\x11\xe0"
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNSEEN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "rt"}
 _EQUATION_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})", "d": "({})"}
-_SYMBOLS = {
-    "Symbol": dict(zip(b"\x2d\x6d\xa3\xb0\xb1\xb3\xb4\xb7\xb8\xb9\xd2\xd3\xd4", "−μ≤°±≥×•÷≠®©™", strict=True)),
-    "Wingdings": dict(zip(b"\x6f\x71\x72\xa8\x78\xfd\xfe\xfb\xfc", "☐☐☐☐☒☒☑✗✓", strict=True)),
-}
 
 
-def read_docx(data: bytes) -> list[Paragraph]:
+def read_docx(data: bytes, partial: bool) -> tuple[list[Paragraph], list[int]]:
+    """The paragraphs, and the numbers of the pages that a picture fills."""
     if data.startswith(_OLD_OFFICE_FORMAT):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise ForkReduceError("It is encrypted. Save a copy without the password.", code="encrypted_file")
         raise ForkReduceError("It is in the old .doc format. Save it as .docx.", code="unknown_file_type")
     try:
         with ZipFile(BytesIO(data)) as archive:
-            return _Reader(_Package(archive)).read()
+            package = _Package(archive)
+            paragraphs = _Reader(package).read()
     except (BadZipFile, EOFError, LookupError, NotImplementedError, ParseError, ValueError, zlib.error) as error:
         raise ForkReduceError(f"It is damaged, or not a Word file ({error}).", code="damaged_file") from error
+    unread = pictured_pages(_find(package.main, PAGE_TAGS))
+    if unread and not partial:
+        raise ForkReduceError(
+            f"A picture that may be a scan fills a page, near page {unread[0]}. Run OCR on it first, "
+            "or use load(path, partial=True) to read the rest.",
+            code="scanned_pages",
+        )
+    return paragraphs, unread
 
 
 class _Package:
@@ -160,7 +168,7 @@ class _Reader:
             case "r":
                 return self._run(element)
             case "sym":
-                return _SYMBOLS.get(element.get("font", ""), {}).get(int(element.get("char", "0"), 16) & 0xFF, "\ufffd")
+                return symbol(element.get("font", ""), int(element.get("char", "0"), 16))
             case "checkBox":
                 return "☒" if is_on(element, "default" if element.find("checked") is None else "checked") else "☐"
             case "ddList":
@@ -180,10 +188,13 @@ class _Reader:
         if is_on(run, "rPr/vanish"):
             return ""
         text = self._inline(run)
+        if (fonts := run.find("rPr/rFonts")) is not None and run.find("t") is not None:
+            text = in_font(fonts.get("ascii", ""), text)
         position = self._styles.setting(run, "rPr/vertAlign")
         if position in ("superscript", "subscript") and run.find("t") is not None:
             text = raised(text) if position == "superscript" else lowered(text)
-        return struck(text) if is_on(run, "rPr/strike") or is_on(run, "rPr/dstrike") else text
+        # Comparison programs mark their deletions with a character style.
+        return struck(text) if self._styles.is_on(run, "rPr/strike") or self._styles.is_on(run, "rPr/dstrike") else text
 
     def _note(self, reference: Element) -> str:
         self._note_counts[reference.tag] += 1

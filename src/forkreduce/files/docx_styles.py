@@ -11,6 +11,7 @@ from .markup import integer, numeral
 
 _NUMERALS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _LEVELS = range(9)
+_OFF = (None, "0", "false", "off")
 
 
 def value(element: Element | None, path: str) -> str | None:
@@ -19,7 +20,7 @@ def value(element: Element | None, path: str) -> str | None:
 
 
 def is_on(element: Element, path: str) -> bool:
-    return value(element, path) not in (None, "0", "false", "off")
+    return value(element, path) not in _OFF
 
 
 class Styles:
@@ -38,6 +39,9 @@ class Styles:
         """A paragraph's `pPr/...` or a run's `rPr/...` property: its own, or else its style's."""
         holders = (element, *self.chain(value(element, "pPr/pStyle") or value(element, "rPr/rStyle")))
         return next((found for holder in holders if (found := value(holder, path)) is not None), None)
+
+    def is_on(self, element: Element, path: str) -> bool:
+        return self.setting(element, path) not in _OFF
 
     def is_heading(self, paragraph: Element) -> bool:
         if level := self.setting(paragraph, "pPr/outlineLvl"):

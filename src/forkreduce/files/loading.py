@@ -19,7 +19,7 @@ SUFFIXES = (".docx", ".htm", ".html", ".markdown", ".md", ".pdf", ".txt")
 def load(path: str | os.PathLike[str], *, partial: bool = False) -> Document:
     """Read a file into paragraph-sized blocks. The document's id is the file's name.
 
-    A PDF with some scanned pages is refused, unless `partial=True`, which lists them in `Document.unread_pages`.
+    A file with some scanned pages is refused, unless `partial=True`, which lists them in `Document.unread_pages`.
     Raises `ForkReduceError`, naming the file and the cause, for any file that cannot be read.
     """
     path = Path(path)
@@ -55,7 +55,7 @@ def _read(data: bytes, suffix: str, partial: bool) -> tuple[list[Paragraph], lis
 
                 return read_pdf(data, partial)
             if suffix == ".docx":
-                return read_docx(data), []
+                return read_docx(data, partial)
             if suffix in (".htm", ".html"):
                 from .html import read_html
 

@@ -19,6 +19,7 @@ from .markup import raised
 from .pdf_damage import check_ending, check_streams
 from .pdf_layout import Box, Line, to_paragraphs
 from .pdf_scans import is_garbled, is_scanned
+from .pdf_strikes import Rules, with_strikes
 
 # pdfium is not thread-safe, even across documents. So its objects are also closed under the lock.
 _PDFIUM = threading.Lock()
@@ -89,25 +90,28 @@ def _read_page(pdf: pdfium.PdfDocument, index: int) -> _Page:
             raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
     with closing(pdf[index]) as page:
         with closing(page.get_textpage()) as text_page:
-            lines = _lines(text_page)
+            lines = _lines(text_page, Rules(page))
         return _Page([], False) if is_garbled(lines) else _Page(lines, not is_scanned(page, lines))
 
 
-def _lines(page: pdfium.PdfTextPage) -> list[Line]:
+def _lines(page: pdfium.PdfTextPage, rules: Rules) -> list[Line]:
     # One character at a time, because only then does a position in the text name a box on the page.
     handle = page.raw
     text = "".join([chr(min(raw.FPDFText_GetUnicode(handle, i), 0x10FFFF)) for i in range(page.count_chars())])
     text = re.sub(r"\d[\d.,]*\d", lambda number: _with_superscripts(page, number), text)
-    return [_line(page, match) for match in _LINE.finditer(text)]
+    return [_line(page, match, rules) for match in _LINE.finditer(text)]
 
 
-def _line(page: pdfium.PdfTextPage, match: re.Match[str]) -> Line:
+def _line(page: pdfium.PdfTextPage, match: re.Match[str], rules: Rules) -> Line:
     start, end = match.span()
     # A space may be one that pdfium added, which has no size or font.
     samples = (start, (start + end) // 2 - match.string[(start + end) // 2].isspace(), end - 1)
     first, middle, last = (_box(page, index) for index in samples)
-    text = match[0].replace("\x02", "-").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     upright = not 0.5 < raw.FPDFText_GetCharAngle(page, start) < 5.8  # italics count as a slight angle
+    text = match[0].replace("\x02", "-")
+    if upright and (strikes := rules.through(first.around(last))):
+        text = with_strikes(text, [_box(page, index) for index in range(start, end)], strikes)
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     size = sorted(box.height for box in (first, middle, last))[1]
     return Line(text, first.around(last), size, upright, all(_is_bold(page, index) for index in samples))
 

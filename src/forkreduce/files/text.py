@@ -10,6 +10,12 @@ from .blocks import Paragraph, to_document
 from .limits import MAX_TEXT_BYTES, check_size
 
 _OTHER_FORMATS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
+# Left to choose among all it knows, chardet reads plain English with a € or two as Latin-1, DOS or mainframe text.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949)),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "mac-roman"),
+)
 
 
 def decode_text(data: bytes) -> str:
@@ -19,7 +25,7 @@ def decode_text(data: bytes) -> str:
     check_size(len(data), MAX_TEXT_BYTES, "Its text")
     if data.startswith(_OTHER_FORMATS):
         raise ForkReduceError("It is a PDF, Office or RTF file under a text file's name.", code="unknown_file_type")
-    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise ForkReduceError("It is not text in a known encoding. Save it as UTF-8.", code="damaged_file")
     return data.decode(encoding, errors="replace")
