@@ -89,9 +89,10 @@ def _read_page(pdf: pdfium.PdfDocument, index: int) -> _Page:
         if raw.FPDFPage_GetAnnotCount(page):
             raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
     with closing(pdf[index]) as page:
+        objects = list(page.get_objects())
         with closing(page.get_textpage()) as text_page:
-            lines = _lines(text_page, Rules(page))
-        return _Page([], False) if is_garbled(lines) else _Page(lines, not is_scanned(page, lines))
+            lines = _lines(text_page, Rules(objects))
+        return _Page([], False) if is_garbled(lines) else _Page(lines, not is_scanned(page, objects, lines))
 
 
 def _lines(page: pdfium.PdfTextPage, rules: Rules) -> list[Line]:

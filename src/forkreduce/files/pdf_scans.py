@@ -26,8 +26,7 @@ def is_garbled(lines: list[Line]) -> bool:
     return len(_UNMAPPED.findall(text)) > max(20, len(text) / 10)
 
 
-def is_scanned(page: pdfium.PdfPage, lines: list[Line]) -> bool:
-    objects = list(page.get_objects())
+def is_scanned(page: pdfium.PdfPage, objects: list[pdfium.PdfObject], lines: list[Line]) -> bool:
     texts = [each for each in objects if each.type == raw.FPDF_PAGEOBJ_TEXT]
     pictured = sum(_area(each) for each in objects if each.type == raw.FPDF_PAGEOBJ_IMAGE)
     segments = sum(raw.FPDFPath_CountSegments(each) for each in objects if each.type == raw.FPDF_PAGEOBJ_PATH)

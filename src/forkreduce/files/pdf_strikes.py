@@ -19,8 +19,8 @@ _LOWEST, _HIGHEST = 0.3, 0.65
 class Rules:
     """A page's thin horizontal lines."""
 
-    def __init__(self, page: pdfium.PdfPage) -> None:
-        boxes = map(_bounds, page.get_objects(filter=[raw.FPDF_PAGEOBJ_PATH]))
+    def __init__(self, objects: list[pdfium.PdfObject]) -> None:
+        boxes = (_bounds(each) for each in objects if each.type == raw.FPDF_PAGEOBJ_PATH)
         self._rules = sorted((box for box in boxes if box.height <= _THICKEST < box.right - box.left), key=_level)
 
     def through(self, line: Box) -> list[Box]:
