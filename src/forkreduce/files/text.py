@@ -14,7 +14,7 @@ _OTHER_FORMATS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
     *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949)),
-    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "mac-roman"),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "iso8859-2", "koi8-r", "mac-roman"),
 )
 
 
