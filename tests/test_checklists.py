@@ -148,3 +148,27 @@ def test_any_questions_survive_any_separator(tmp_path_factory, questions, separa
 def test_the_cuad_questions(shared_data):
     questions = read_checklist(shared_data / "cuad/questions.json")
     assert (len(questions), questions[1].id) == (41, "parties")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("above.csv", table([["Question"], ["State the fee."], *ROWS]).encode(), "Row 2 may be a question"),
+        ("loose.csv", table([["Is it signed?"], *ROWS]).encode(), "Row 1 may be a question"),
+        ("second.csv", table([*ROWS, ["question", "id"], ["Why?", "why"]]).encode(), "second header"),
+        ("sheets.xlsx", workbook(Main=ROWS, More=[["Is it signed?"]]), "'More' also has questions"),
+        ("german.csv", b"Nr.;Frage;Typ\n1;Wie hoch ist die Miete?;Zahl\n", "none is headed"),
+    ],
+)
+def test_questions_outside_the_one_table_are_never_dropped(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ForkReduceError, match=cause):
+        read_checklist(tmp_path / name)
+
+
+def test_wrapped_lines_are_one_question_and_a_hash_can_start_one(tmp_path):
+    (tmp_path / "list.txt").write_text(
+        "# Title\n  # of units?\nDoes it cover\n  a) fire\n  b) flood?\n  Is it signed?\n"
+    )
+    asked = [entry.question for entry in read_checklist(tmp_path / "list.txt")]
+    assert asked == ["# of units?", "Does it cover a) fire b) flood?", "Is it signed?"]

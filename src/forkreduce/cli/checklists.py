@@ -26,8 +26,9 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
     "date": ("date",),
     "choice": ("choice", "choices", "singlechoice", "oneof", "enum"),
 }
-_COMMENT = re.compile(r"#+(?:\s|$)|[\W_]*$")
-_LINE = re.compile(r"(?:(?:[-*•]|\d+[.)])\s+)?(?:\[[ xX]\]\s+)?(?:\[(?P<id>[^][]+)\]\s+)?(?P<question>.*)")
+_COMMENT = re.compile(r"#+(?:\s(?!.*\?$)|$)|[\W_]*$")
+_BULLET = re.compile(r"(?:[-*•]|\d+[.)])\s+")
+_LINE = re.compile(rf"(?:{_BULLET.pattern})?(?:\[[ xX]\]\s+)?(?:\[(?P<id>[^][]+)\]\s+)?(?P<question>.*)")
 _TYPE_AT_END = re.compile(r"\[([^][]+)\]$")
 
 
@@ -55,13 +56,31 @@ def _entries(path: Path) -> list[Entry]:
 
 
 def _entries_in_lines(text: str) -> Iterator[Entry]:
-    for number, line in enumerate(map(_tidy, text.splitlines()), 1):
+    for number, line in _unwrapped(text):
         if _COMMENT.match(line) or column_named(line) == "question" or not (match := _LINE.match(line)):
             continue
         fields = match.groupdict("")
         if (stated := _TYPE_AT_END.search(line)) and _kind_named(stated[1].partition(":")[0]):
             fields |= {"question": fields["question"].removesuffix(stated[0]), "type": stated[1]}
         yield Entry(f"Line {number}", fields)
+
+
+def _unwrapped(text: str) -> Iterator[tuple[int, str]]:
+    """An indented line with no bullet goes on with an unfinished question above it."""
+    lines: dict[int, str] = {}
+    above = 0
+    for number, line in enumerate(text.splitlines(), 1):
+        earlier, tidy = lines.get(above, ""), _tidy(line)
+        is_open = not (_COMMENT.match(_tidy(earlier)) or earlier.rstrip().endswith(("?", ".", "]", "？", "。")))
+        if is_open and tidy and _indent(line) > _indent(earlier) and not _BULLET.match(tidy):
+            lines[above] += f" {line}"
+        else:
+            lines[above := number] = line
+    return ((number, _tidy(line)) for number, line in lines.items())
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _entries_in_json(text: str) -> Iterator[Entry]:

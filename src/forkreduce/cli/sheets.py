@@ -66,7 +66,10 @@ def _is_prose(row: Row) -> bool:
 
 
 def _separator(text: str) -> str:
-    return max(_SEPARATORS, key=lambda separator: (_known_columns(text, separator), _header_width(text, separator)))
+    """The one under which a header appears or, with no header, a semicolon or tab that every line has."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    in_every_line = [mark for mark in ";\t" if len(lines) > 1 and all(mark in line.strip() for line in lines)]
+    return max(_SEPARATORS, key=lambda s: (_known_columns(text, s), _header_width(text, s), s in in_every_line))
 
 
 def _header(text: str, separator: str) -> Row:
@@ -103,7 +106,13 @@ def entries_in_workbook(data: bytes) -> list[Entry]:
             f"The sheets {names[0]!r} and {names[1]!r} could both be the checklist. "
             'Give only one of them a "question" column, or hide the others.'
         )
+    if other := next((name for name, rows in sheets.items() if name not in names and any(map(_asks, rows))), None):
+        raise ForkReduceError(f"The sheet {other!r} also has questions. Move them to {names[0]!r}, or hide the sheet.")
     return list(_entries(sheets[names[0]])) if names else []
+
+
+def _asks(row: Row) -> bool:
+    return any(cell.rstrip().endswith(("?", "？")) for cell in row)
 
 
 def _sheets(data: bytes) -> dict[str, list[Row]]:
@@ -158,12 +167,24 @@ def _entries(rows: Sequence[Row]) -> Iterator[Entry]:
     if sum(word(cell) == "question" for cell in header) > 1:
         raise ForkReduceError('It has two "question" columns.')
     columns = _columns(header)
+    _require_one_table(rows, start, columns)
     for number, row in enumerate(rows[start:], start + 1):
         if any(map(str.strip, row[len(header) :])):
             raise ForkReduceError(f"Row {number} has more cells than the header. Put quotation marks round its text.")
         fields = {name: row[index] for name, index in columns.items() if index < len(row)}
         if word("".join(fields.values())) and column_named(fields.get("question", "")) != "question":
             yield Entry(f"Row {number}", fields)
+
+
+def _require_one_table(rows: Sequence[Row], start: int, columns: dict[str, int]) -> None:
+    """What stands above the header is taken for a title, so it must not be more questions."""
+    is_under_a_header = False
+    for number, row in enumerate(rows, 1):
+        if number < start and any(map(str.strip, row)) and (_asks(row) or (is_under_a_header and not _is_header(row))):
+            raise ForkReduceError(f"Row {number} may be a question, but stands above the header in row {start}.")
+        if number > start and len(_columns(row)) > 1 and _is_header(row) and _columns(row) != columns:
+            raise ForkReduceError(f"Row {number} is a second header, with other columns. Use one table.")
+        is_under_a_header |= _is_header(row)
 
 
 def _implied_header(rows: Sequence[Row]) -> Row:
