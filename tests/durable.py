@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
+from temporalio.client import Client
 from temporalio.worker import Worker
 
 from forkreduce import Policy
@@ -28,10 +29,17 @@ class Site:
         self.store = store
         self.queue = str(uuid4())
 
+    @property
+    def connection(self):
+        address = self.client.service_client.config.target_host
+        return {"target_host": address, "data_converter": self.client.data_converter}
+
     @asynccontextmanager
-    async def worker(self, model, recipe, *, settings=None, **options):
-        plugin = plugin_for(model, recipe, options.pop("store", self.store), **options)
-        async with Worker(self.client, task_queue=self.queue, plugins=[plugin], **(settings or {})):
+    async def worker(self, model, recipe, **options):
+        plugin = plugin_for(model, recipe, self.store, **options)
+        # One connection cannot have two workers on a task queue.
+        client = await Client.connect(**self.connection)
+        async with Worker(client, task_queue=self.queue, plugins=[plugin]):
             yield
 
     async def start(self, recipe="recipe", **options):

@@ -153,9 +153,12 @@ async def test_the_first_token_opens_the_gate(site):
 
 
 async def test_a_later_run_asks_only_what_failed(site):
-    script = Script(lambda call: {} if len(script.calls) in (2, 3) else None)
+    script = Script(lambda call: {} if is_broken and (call.continues or call.question == "question 2") else None)
+    is_broken = True
     async with site.worker(script.model, asking, policy=Policy(concurrency=1, retries=1)):
-        first, second = await site.run(documents=LEASE), await site.run(documents=LEASE)
+        first = await site.run(documents=LEASE)
+        is_broken = False
+        second = await site.run(documents=LEASE)
     assert [answer.status for answer in first.answers.values()] == ["ok", "failed", "ok"]
     assert (second.complete, second.usage.requests, second.usage.replayed) == (True, 1, 2)
 

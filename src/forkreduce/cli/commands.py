@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from .. import __version__
 from ..core.errors import ForkReduceError, needs_extra
@@ -30,13 +31,10 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
-job_options = _options(
-    click.argument("paths", metavar="FILE_OR_FOLDER...", nargs=-1, required=True, type=_PATH),
-    click.option("--questions", "-q", required=True, type=_PATH, help="The checklist: .txt, .csv, .xlsx or .json."),
+settings_options = _options(
     click.option(
         "--model",
         "-m",
-        required=True,
         help='Such as anthropic:claude-sonnet-4-6. "offline" is a free keyword matcher, not an LLM.',
     ),
     click.option(
@@ -59,8 +57,25 @@ job_options = _options(
         "--context-limit", type=_COUNT, metavar="TOKENS", help="The model's window. Larger documents are split."
     ),
     click.option("--max-tokens", type=_COUNT, metavar="TOKENS", help="The longest reply.  [default: 4096]"),
+)
+job_options = _options(
+    click.argument("paths", metavar="FILE_OR_FOLDER...", nargs=-1, required=True, type=_PATH),
+    click.option("--questions", "-q", required=True, type=_PATH, help="The checklist: .txt, .csv, .xlsx or .json."),
+    settings_options,
     click.option("--partial", is_flag=True, help="Read PDFs that have some scanned pages, and report those as unread."),
 )
+queue_option = click.option("--task-queue", metavar="NAME", default="forkreduce", help="The workers' task queue.")
+
+
+def _require(options: dict[str, Any], name: str) -> None:
+    if options[name] is None:
+        raise click.UsageError(f"Missing option '--{name}'.")
+
+
+def _given() -> list[str]:
+    """The options that were typed, as opposed to those that have their default."""
+    context = click.get_current_context()
+    return [name for name in context.params if context.get_parameter_source(name) != ParameterSource.DEFAULT]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
@@ -73,7 +88,9 @@ def forkreduce() -> None:
 @job_options
 @click.option("--out", "-o", type=_PATH, default="review", help="The folder for the page, the tables and the store.")
 @click.option("--store", metavar="PATH_OR_URL", help="Where paid replies are kept.  [default: calls.db in that folder]")
-def run(out: Path, store: str | None, **options: Any) -> int:
+@click.option("--temporal", metavar="HOST:PORT", help="Run on the workers of this server. It needs their --store.")
+@queue_option
+def run(out: Path, store: str | None, temporal: str | None, task_queue: str, **options: Any) -> int:
     """Review the documents, and write a page and tables.
 
     The same command resumes, and pays only for what is missing. The exit code is 0 if the review is complete, 1 if
@@ -83,14 +100,42 @@ def run(out: Path, store: str | None, **options: Any) -> int:
         from .job import Job
         from .running import run_job
 
-    is_complete, was_interrupted = run_job(Job(**options), out.expanduser(), store)
+    if temporal is None:
+        _require(options, "model")
+        if "task_queue" in _given():
+            raise click.UsageError("--task-queue needs --temporal.")
+        is_complete, was_interrupted = run_job(Job(**options), out.expanduser(), store)
+    else:
+        from .temporal import Site, run_on_workers
+
+        if store is None:
+            raise click.UsageError("--temporal needs --store, and the same one as the workers.")
+        site = Site(temporal, task_queue, store)
+        is_complete, was_interrupted = run_on_workers(Job(**options), _given(), out.expanduser(), site)
     return INTERRUPTED if was_interrupted else COMPLETE if is_complete else INCOMPLETE
+
+
+@forkreduce.command()
+@click.option("--temporal", required=True, metavar="HOST:PORT", help="The Temporal server.")
+@click.option("--store", required=True, metavar="PATH_OR_URL", help="The store that all workers and runs share.")
+@queue_option
+@settings_options
+def worker(temporal: str, store: str, task_queue: str, **options: Any) -> int:
+    """Do the work of `run --temporal`, until Ctrl-C. Start every worker of a task queue with the same options."""
+    _require(options, "model")
+    with needs_extra("cli", "The command"):
+        from .job import Settings
+    from .temporal import Site, serve
+
+    serve(Settings(**options), Site(temporal, task_queue, store))
+    return COMPLETE
 
 
 @forkreduce.command()
 @job_options
 def estimate(**options: Any) -> int:
     """Show what a run would cost. No model is called."""
+    _require(options, "model")
     with needs_extra("cli", "The command"):
         from .estimating import show_estimate
         from .job import Job

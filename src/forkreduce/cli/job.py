@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic_ai.models import Model
 
 from .. import Budget, Corpus, ForkReduceError, Plan, Policy, Price, Session
+from ..session.setup import Options
 from .checklists import read_checklist
 from .models import OFFLINE
 from .recipe import INSTRUCTIONS, OUTPUTS, Answer, Summary, review
@@ -20,6 +22,7 @@ from .terminal import complain
 _MAX_TOKENS = 4096
 _WARMUPS: dict[str, bool | Literal["first_token"]] = {"on": True, "first-token": "first_token", "off": False}
 
+NOT_AN_LLM = "The offline model matches keywords. It is not an LLM: do not rely on its answers."
 NO_PRICE = "No price is known for this model. Give --price IN,OUT in dollars per million tokens."
 _IN_OPTIONS = {
     "no_price": NO_PRICE,
@@ -29,9 +32,9 @@ _IN_OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Job:
-    paths: Sequence[Path]
-    questions: Path
+class Settings:
+    """How calls are made."""
+
     model: str
     base_url: str | None
     instructions: str
@@ -42,47 +45,63 @@ class Job:
     warmup: str
     context_limit: int | None
     max_tokens: int | None
-    partial: bool
 
-    def recipe(self) -> Callable[[Session], Plan[Answer, Summary]]:
-        checklist = read_checklist(self.questions.expanduser())
-        return partial(review, questions=[question.model_dump(mode="json") for question in checklist])
+    def options(self, store: str | None) -> Options:
+        return Options(
+            instructions=f"{INSTRUCTIONS}\n\n{self.instructions}".strip(),
+            policy=self._policy(),
+            pack=self.pack,
+            warmup=_WARMUPS[self.warmup],
+            oversize="warn" if self.model == OFFLINE and not self.context_limit else "split",
+            store=store,
+            # Always set: calls overlap under a budget only with it, and a change would miss the store.
+            model_settings={"max_tokens": self.longest_reply()},
+        )
 
-    def corpus(self, model: Model | str, files: Sequence[Path], store: str | None = None) -> Corpus:
-        try:
-            return Corpus(
-                model,
-                files,
-                outputs=OUTPUTS,
-                instructions=f"{INSTRUCTIONS}\n\n{self.instructions}".strip(),
-                partial=self.partial,
-                policy=self._policy(),
-                pack=self.pack,
-                warmup=_WARMUPS[self.warmup],
-                oversize="warn" if self.model == OFFLINE and not self.context_limit else "split",
-                store=store,
-                # Always set: calls overlap under a budget only with it, and a change would miss the store.
-                model_settings={"max_tokens": self._longest_reply()},
-            )
-        except ForkReduceError as error:
-            raise ForkReduceError(_IN_OPTIONS.get(error.code, error.message)) from error
+    def budget(self) -> Budget | None:
+        if self.max_cost is not None and not 0 < self.max_cost < math.inf:
+            raise ForkReduceError("--max-cost must be a number of dollars above 0.")
+        return None if self.max_cost is None else Budget(max_cost=self.max_cost)
 
     def warn_if_offline(self) -> None:
         if self.model == OFFLINE:
-            complain("The offline model matches keywords. It is not an LLM: do not rely on its answers.")
+            complain(NOT_AN_LLM)
 
-    def _longest_reply(self) -> int:
+    def longest_reply(self) -> int:
         return self.max_tokens or min(_MAX_TOKENS, (self.context_limit or 0) // 4 or _MAX_TOKENS)
 
     def _policy(self) -> Policy:
-        if self.max_cost is not None and not 0 < self.max_cost < math.inf:
-            raise ForkReduceError("--max-cost must be a number of dollars above 0.")
         return Policy(
             concurrency=self.concurrency,
-            budget=None if self.max_cost is None else Budget(max_cost=self.max_cost),
+            budget=self.budget(),
             context_limit=self.context_limit,
             price=None if self.price is None else _price(self.price),
         )
+
+
+@dataclass(frozen=True)
+class Job(Settings):
+    paths: Sequence[Path]
+    questions: Path
+    partial: bool
+
+    def checklist(self) -> list[dict[str, Any]]:
+        return [question.model_dump(mode="json") for question in read_checklist(self.questions.expanduser())]
+
+    def recipe(self) -> Callable[[Session], Plan[Answer, Summary]]:
+        return partial(review, questions=self.checklist())
+
+    def corpus(self, model: Model | str, files: Sequence[Path], store: str | None = None) -> Corpus:
+        with in_option_terms():
+            return Corpus(model, files, outputs=OUTPUTS, partial=self.partial, **self.options(store))
+
+
+@contextmanager
+def in_option_terms() -> Iterator[None]:
+    try:
+        yield
+    except ForkReduceError as error:
+        raise ForkReduceError(_IN_OPTIONS.get(error.code, error.message), code=error.code) from error
 
 
 def _price(text: str) -> Price:

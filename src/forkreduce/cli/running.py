@@ -53,13 +53,13 @@ def publish(result: Result, out: Path) -> None:
 
 async def _run(corpus: Corpus, recipe: Callable[[Session], Plan[Any, Any]]) -> tuple[Result, bool]:
     stream: Stream[Any] = corpus.stream(recipe, progress=True)
-    with _stopping(stream.stop) as signals:
+    with stopping(stream.stop) as signals:
         results = [event.result async for event in stream if event.kind == "corpus_finished"]
     return results[0], bool(signals)
 
 
 @contextmanager
-def _stopping(stop: Callable[[], None]) -> Iterator[list[int]]:
+def stopping(stop: Callable[[], None]) -> Iterator[list[int]]:
     """Ctrl-C or SIGTERM ends the run with its result. A second Ctrl-C ends the process."""
     loop, received = asyncio.get_running_loop(), []
 

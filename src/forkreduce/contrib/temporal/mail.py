@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from temporalio import workflow
+from temporalio.exceptions import FailureError
 
 from ...core.failures import Failure
 from ...core.scope import RunScope
@@ -41,13 +43,17 @@ class Outbox:
             await workflow.wait_condition(lambda: bool(self._letters) or news())
             write()
             if letters := self.take():
-                self._sending = asyncio.ensure_future(receiver.signal(MAIL, envelope(sender, letters)))
+                self._sending = asyncio.ensure_future(_signal(receiver, envelope(sender, letters)))
                 await self.last_signal()
 
     async def last_signal(self) -> None:
         if self._sending:
             await workflow.wait_condition(self._sending.done)
-            self._sending.exception()  # The receiver has ended.
+
+
+async def _signal(receiver: workflow.ExternalWorkflowHandle[Any], text: str) -> None:
+    with suppress(FailureError):  # The receiver has ended.
+        await receiver.signal(MAIL, text)
 
 
 def envelope(sender: str, letters: list[Letter]) -> str:

@@ -1,0 +1,148 @@
+"""`forkreduce worker` in processes of its own, and `forkreduce run --temporal`."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from forkreduce import CorpusResult
+from forkreduce.cli import main
+from forkreduce.cli.recipe import OUTPUTS
+from simulator import Simulator
+
+DEMO = Path(__file__).parent.parent / "examples/demo"
+JOB = ["run", "contract.txt", "-q", "checklist.csv"]
+MODEL = "anthropic:claude-sonnet-4-6"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(DEMO, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+        monkeypatch.delenv(name)
+
+
+def place(temporal, store):
+    return ["--temporal", temporal, "--store", str(store), "--task-queue", str(uuid4())]
+
+
+@contextmanager
+def command(*arguments):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-m", "forkreduce", *arguments], **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def worker(*arguments):
+    with command("worker", *arguments) as process:
+        assert "Working on" in process.stdout.readline(), process.stderr.read()
+        yield process
+
+
+def saved():
+    return CorpusResult.load("review/run.json", outputs=OUTPUTS)
+
+
+class Holding:
+    """Holds every call from this one on, until it is released."""
+
+    def __init__(self, first):
+        self.first = first
+        self.reached, self.released = threading.Event(), threading.Event()
+
+    async def __call__(self, request):
+        if request.number >= self.first:
+            self.reached.set()
+            while not self.released.is_set():
+                await asyncio.sleep(0.05)
+        return request.reply(request.answer())
+
+
+def test_it_writes_what_a_local_run_writes_and_ignores_no_option(temporal, tmp_path, capsys):
+    there = place(temporal, tmp_path / "shared.db")
+    with worker(*there, "--model", "offline") as process:
+        assert main([*JOB, *there, "--model", "offline", "--max-tokens", "4096"]) == 0
+        assert "not an LLM" in capsys.readouterr().err
+        for option, value in [("--model", MODEL), ("--pack", "4"), ("--concurrency", "2"), ("--price", "1,2")]:
+            assert main([*JOB, *there, option, value]) == 2
+            assert f"The workers fix {option}," in capsys.readouterr().err
+        assert main([*JOB, *there, "--store", "other.db"]) == 2
+        assert "same store" in capsys.readouterr().err
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    assert main([*JOB, "--model", "offline", "--out", "local"]) == 0
+    assert Path("review/answers.csv").read_text() == Path("local/answers.csv").read_text()
+    assert set(os.listdir("review")) == {name for name in os.listdir("local") if not name.startswith("calls.db")}
+
+
+def test_bad_usage(temporal, monkeypatch, capsys):
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "elsewhere")
+    for message, arguments in {
+        "needs --store": [*JOB, "--temporal", temporal],
+        "needs --temporal": [*JOB, "-m", "offline", "--task-queue", "queue"],
+        "--model": ["worker", *place(temporal, "calls.db")],
+        "elsewhere": [*JOB, *place(temporal, "calls.db")],
+    }.items():
+        assert main(arguments) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_the_same_command_finds_its_run_again_and_ctrl_c_writes_what_is_done(temporal, tmp_path):
+    there, holding = place(temporal, tmp_path / "shared.db"), Holding(first=1)
+    job = [*JOB, *there, "--instructions", "We act for the buyer."]
+    with Simulator(respond=holding) as sim, worker(*there, "-m", MODEL, "--base-url", sim.url):
+        with command(*job):
+            assert holding.reached.wait(60)
+        with command(*job) as again:
+            assert "already under way" in again.stderr.readline()
+            assert "1 answers" in again.stderr.readline()
+            again.send_signal(signal.SIGINT)
+            assert again.wait() == 130
+        holding.released.set()
+    assert "We act for the buyer." in str(sim.requests[0].body["system"])
+    statuses = Counter(answer.status for answer in saved().documents["contract.txt"].result.answers.values())
+    assert (statuses["ok"], set(statuses)) == (1, {"ok", "failed"})
+
+
+@pytest.mark.parametrize("max_cost", [5.0, 0.25])
+def test_a_worker_is_killed_with_calls_in_flight(max_cost, temporal, postgres_url):
+    Path("many").mkdir()
+    for number in range(3):
+        Path(f"many/{number}.txt").write_text(f"Contract {number}\n\n{Path('contract.txt').read_text()}")
+    Path("list.txt").write_text("\n".join(f"What is the monthly fee, in year {year}?" for year in range(40)))
+    there, holding = place(temporal, postgres_url), Holding(first=12)
+    with Simulator(respond=holding) as sim, ExitStack() as stack:
+        settings = [*there, "-m", MODEL, "--base-url", sim.url, "--concurrency", "4", "--max-tokens", "600"]
+        victim = stack.enter_context(worker(*settings))
+        run = stack.enter_context(command("run", "many", "-q", "list.txt", *there, "--max-cost", str(max_cost)))
+        assert holding.reached.wait(60)
+        stack.enter_context(worker(*settings))
+        in_flight, sent = len(sim.requests) - holding.first, len(sim.requests)
+        victim.kill()
+        victim.wait()
+        killed_at = time.monotonic()
+        holding.released.set()
+        assert run.wait() == (0 if max_cost > 1 else 1), run.stderr.read()
+    assert 0 < in_flight <= 4
+    assert sim.requests[sent + 4].started - killed_at < 20
+    repeats = sum(count - 1 for count in Counter(str(request.body) for request in sim.requests).values())
+    assert repeats <= in_flight
+    assert saved().usage.requests == len(sim.requests)
+    assert all(request.cost for request in sim.requests)
+    assert sim.bill.cost <= max_cost + max(request.cost for request in sim.requests)
+    assert saved().complete or sim.bill.cost > max_cost / 3
