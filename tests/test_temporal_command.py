@@ -143,6 +143,7 @@ def test_a_worker_is_killed_with_calls_in_flight(max_cost, temporal, postgres_ur
     repeats = sum(count - 1 for count in Counter(str(request.body) for request in sim.requests).values())
     assert repeats <= in_flight
     assert saved().usage.requests == len(sim.requests)
-    assert all(request.cost for request in sim.requests)
-    assert sim.bill.cost <= max_cost + max(request.cost for request in sim.requests)
+    # The simulator does not bill a call whose client is gone. A provider may.
+    costs = [request.cost or max(other.cost for other in sim.requests) for request in sim.requests]
+    assert sum(costs) <= max_cost + max(costs)
     assert saved().complete or sim.bill.cost > max_cost / 3

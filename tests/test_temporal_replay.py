@@ -74,7 +74,9 @@ async def replay(path, recipe=recipe):
 
 def replayed_elsewhere(path, seed):
     command = [sys.executable, "-m", "tests.test_temporal_replay", path]
-    done = subprocess.run(command, cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": seed}, capture_output=True, text=True, timeout=90)
+    done = subprocess.run(
+        command, cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": seed}, capture_output=True, text=True, timeout=90
+    )
     assert done.returncode == 0, done.stderr
     return int(done.stdout)
 

@@ -202,6 +202,37 @@ async def test_a_reply_that_was_stored_as_its_worker_died_is_not_paid_for_again(
     assert (result.complete, result.usage.requests, result.usage.input_tokens, len(script.calls)) == (True, 1, 100, 1)
 
 
+async def test_a_run_that_is_cancelled_before_its_first_turn_still_has_a_result(site, monkeypatch):
+    async def admitted(*arguments):
+        pass
+
+    monkeypatch.setattr("forkreduce.contrib.temporal.client._require_worker", admitted)
+    script, handle = Script(), await site.start(documents=LEASE)
+    await handle.cancel()
+    async with site.worker(script.model, asking):
+        assert [failure.code for failure in (await handle.result()).failures] == ["cancelled"] * 3
+    assert script.calls == []
+
+
+async def test_an_outage_of_the_store_loses_no_reply(site):
+    class Flaky(InMemoryMessageStore):
+        down_until = 0
+
+        async def put(self, key, payload):
+            if time.monotonic() < self.down_until:
+                raise OSError("The store is down.")
+            return await super().put(key, payload)
+
+    def respond(call):
+        if len(script.calls) == 1:
+            site.store.down_until = time.monotonic() + 0.5
+
+    script, site.store = Script(respond), Flaky()
+    async with site.worker(script.model, asking):
+        assert (await site.run(documents=LEASE)).complete
+    assert len(script.calls) == 3
+
+
 async def test_slow_hooks_and_large_replies_do_not_jam_a_workflow(site):
     def slow(*arguments, **keywords):
         time.sleep(2.2)
@@ -262,6 +293,8 @@ async def test_mistakes_are_refused_before_any_call(site, tmp_path):
         "either documents or corpus": {"corpus": leases(1)},
         "go with corpus": {"reduce": Rows},
         "has no source_ids": {"documents": None, "corpus": leases(1), "reduce": Answer},
+        "10,000 queries": {"arguments": {"count": 10_001}},
+        "2,000 documents": {"documents": None, "corpus": leases(2001), "reduce": Rows},
         "TypeError": {"arguments": {"count": "many"}},
         "TypeError: can only": {"documents": None, "corpus": leases(2), "arguments": {"count": "many"}},
     }

@@ -41,6 +41,8 @@ Place = Store | str | os.PathLike[str]
 Outputs = Sequence[type[BaseModel]]
 
 TASK_QUEUE = "forkreduce"
+_MOST_MERGED = 2000
+"""Their results are read within one workflow task, whose time Temporal limits."""
 
 
 class RunHandle(Generic[R]):
@@ -193,6 +195,9 @@ async def start_run(
     handle: RunHandle[Any] = RunHandle(client, id or f"forkreduce-{uuid4()}", store=store, outputs=outputs)
     store = handle._store
     entries = None if corpus is None else entries_of(corpus)
+    if reduce and entries and len(entries) > _MOST_MERGED:
+        message = f"On Temporal, reduce takes {_MOST_MERGED:,} documents at most. Divide them among several runs."
+        raise ForkReduceError(message, code="too_many_documents")
     loaded = [] if documents is None else await asyncio.to_thread(documents_of, documents)
     merge = reduce.__name__ if reduce else None, reduce_instructions
     names = [output.__name__ for output in outputs]

@@ -29,6 +29,8 @@ Recipes = Mapping[str, Callable[..., Plan[Any, Any]]]
 
 DOCUMENTS = adapter(list[Document])
 _MOST_CONCURRENCY = 1000
+_MOST_QUERIES = 10_000
+"""A result is saved within one workflow task, whose time Temporal limits."""
 
 
 class Host:
@@ -71,7 +73,11 @@ class Host:
         return kind(base.model, outputs=base.outputs, **options)
 
     def plan(self, setup: Setup, job: Job, documents: bytes) -> Plan[Any, Any]:
-        return DocumentRunner(setup, self._recipe(job), partial=False).plan(*DOCUMENTS.validate_json(documents))
+        plan = DocumentRunner(setup, self._recipe(job), partial=False).plan(*DOCUMENTS.validate_json(documents))
+        if len(plan._queries) > _MOST_QUERIES:
+            message = f"On Temporal a plan may start with {_MOST_QUERIES:,} queries. Divide them among several runs."
+            raise ForkReduceError(message, code="too_many_queries")
+        return plan
 
     def merge_step(self, setup: Setup, job: Job) -> ReduceStep:
         prefix = setup.prefix([])

@@ -15,7 +15,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.converter import PayloadCodec, SerializationContext, WithSerializationContext
@@ -64,13 +63,12 @@ async def get(store: Store, ref: str) -> bytes:
 
 def wrap(data: object, *, opens: str = "", is_paid: bool = False) -> RawValue:
     """`opens` names how a workflow's input is prepared. What `is_paid` travels inline if the store is down."""
-    content = b"null" if _is_replaying() else json_bytes(data)
-    return RawValue(Payload(metadata=_labels(_INLINE, opens=opens, paid="yes" * is_paid), data=content))
+    return RawValue(Payload(metadata=_labels(_INLINE, opens=opens, paid="yes" * is_paid), data=json_bytes(data)))
 
 
 def wrap_later(make: Callable[[], Awaitable[object]], *, opens: str = "") -> RawValue:
     """For data that takes long to make."""
-    return wrap(None) if _is_replaying() else RawValue(_hold(make, opens))
+    return RawValue(_hold(make, opens))
 
 
 def reference(ref: str, *, opens: str) -> RawValue:
@@ -96,11 +94,6 @@ def _labels(encoding: bytes, **labels: str) -> dict[str, bytes]:
     return {"encoding": encoding, **{name: value.encode() for name, value in labels.items() if value}}
 
 
-def _is_replaying() -> bool:
-    """A command that is replayed is never sent, so its payload need not be stored again."""
-    return workflow.in_workflow() and workflow.unsafe.is_replaying()
-
-
 @dataclass
 class Parcels(PayloadCodec, WithSerializationContext):
     store: Store
@@ -114,6 +107,7 @@ class Parcels(PayloadCodec, WithSerializationContext):
         return replace(self, outer=outer.with_context(context)) if isinstance(outer, WithSerializationContext) else self
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        # Also on a replay: with a query waiting, a turn whose commands are really sent can claim to be one.
         stored = [await self._stored(payload) for payload in payloads]
         return await self.outer.encode(stored) if self.outer else stored
 
@@ -125,8 +119,6 @@ class Parcels(PayloadCodec, WithSerializationContext):
         if encoding not in (_INLINE, _HELD):
             return payload
         content = payload.data if encoding == _INLINE else json_bytes(await _held.pop(payload.data)())
-        if content == b"null":
-            return payload
         try:
             return reference(await put(self.store, content), opens=payload.metadata.get("opens", b"").decode()).payload
         except Exception:

@@ -28,7 +28,7 @@ from .run_workflow import RUN, Run, RunWorkflow
 
 ADMIT = "forkreduce.admit"
 
-_SOON = timedelta(seconds=2)
+_SOON = timedelta(seconds=3)
 
 
 @workflow.defn(name=ADMIT, sandboxed=False, failure_exception_types=[Exception])
@@ -65,9 +65,7 @@ class ForkReducePlugin(SimplePlugin):
         config["client"] = Client(**settings)
         # So that a busy worker is not taken for dead, and a dead one's workflows move soon.
         config["max_heartbeat_throttle_interval"] = min(_SOON, config["max_heartbeat_throttle_interval"])
-        config["sticky_queue_schedule_to_start_timeout"] = min(
-            2 * _SOON, config["sticky_queue_schedule_to_start_timeout"]
-        )
+        config["sticky_queue_schedule_to_start_timeout"] = min(_SOON, config["sticky_queue_schedule_to_start_timeout"])
         return config
 
     def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:

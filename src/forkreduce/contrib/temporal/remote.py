@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import itertools
 import math
 from collections import Counter
@@ -40,6 +41,8 @@ from .tape import Tape
 T = TypeVar("T")
 
 _QUERIES_A_TURN = 100
+_MOST_STEPS = 6000
+"""Replies from the store add little history. But only a later leg is given the time to save a large result."""
 _FREE_LOSSES = 3
 """Times that a call may die with its worker before that uses up its retries."""
 
@@ -50,7 +53,7 @@ class RemoteSetup(Setup):
         self.tape = tape
         self.ledger = self.borrower = Borrower(self.policy, post)
         self.executor = LocalExecutor(self.policy, _slots=BorrowedSlots(self.policy, self.borrower))
-        self.leg = Leg()
+        self.leg = Leg(tape)
 
     def courier(self, prefix: Prefix, sender: Sender) -> Courier:
         return _RemoteCourier(self, prefix, sender)
@@ -62,7 +65,8 @@ class RemoteSetup(Setup):
 class Leg:
     """Once a history is long, new queries are held back, and those under way finish."""
 
-    def __init__(self) -> None:
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
         self._must_end = False
         self.has_asked = False
         self.held_back = 0
@@ -73,7 +77,7 @@ class Leg:
 
     async def run(self, ask: Callable[[], Awaitable[T]]) -> T:
         scope = current_scope()
-        if self.has_asked and (self._must_end or history_is_long()):
+        if self.has_asked and (self._must_end or history_is_long() or len(self._tape.written) > _MOST_STEPS):
             self.held_back += 1
             await workflow.wait_condition(lambda: scope.stopped is not None)
             self.held_back -= 1
@@ -161,9 +165,14 @@ class _RemoteAnswering(Answering):
                 active -= 1
 
         while some := list(itertools.islice(waiting, _QUERIES_A_TURN)):
-            if started:
-                await workflow.wait_condition(has_room)
-                await self._setup.errands.next_turn()
+            try:
+                if started:
+                    await workflow.wait_condition(has_room)
+                    await self._setup.errands.next_turn()
+            except BaseException:  # The workflow is leaving this worker.
+                for job in filter(inspect.iscoroutine, itertools.chain(some, waiting)):
+                    job.close()
+                raise
             active += len(some)
             started.append(asyncio.ensure_future(settle_all(map(counted, some))))
         return list(itertools.chain(*await settle_all(started)))
