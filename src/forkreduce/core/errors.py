@@ -37,5 +37,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        hint = f'{purpose} needs the "{extra}" extra: add it where you installed from, as in pip install ".[{extra}]"'
+        hint = f'{purpose} needs the "{extra}" extra. Install again with it, as in: pip install ".[{extra}]"'
         raise ImportError(hint) from error
