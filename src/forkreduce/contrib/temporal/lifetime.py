@@ -14,8 +14,8 @@ from ...core.scope import RunScope
 
 T = TypeVar("T")
 
-MOST_EVENTS = 6000
-"""Winding down adds some, and Temporal warns at 10,240."""
+MOST_EVENTS = 3000
+"""Far below Temporal's limit, as an empty worker must replay a history, store reads included, within one task."""
 _MOST_BYTES = 6_000_000
 
 _unfinished: set[asyncio.AbstractEventLoop] = set()
