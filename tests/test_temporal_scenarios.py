@@ -178,7 +178,7 @@ async def test_a_plan(name, site, tmp_path):
 
 @pytest.mark.parametrize("pack", [1, 2])
 async def test_a_plan_that_outgrows_its_histories(pack, site, tmp_path, monkeypatch):
-    monkeypatch.setattr(lifetime, "MOST_EVENTS", 40)
+    monkeypatch.setattr(lifetime, "MOST_EVENTS", 12)
 
     def respond(call):
         claim = {"quote": "five years", "block_id": "term"}
