@@ -27,11 +27,17 @@ def expected(count):
 @pytest.mark.parametrize("mode", ["tools", "prompted"])
 async def test_each_question_keeps_its_own_result_and_share(mode):
     script = packing(lambda ids: [entry(name) for name in reversed(ids)])
-    result = await script.session(pack=4, output_mode=mode).map(questions(9)).run()
+    result = await script.session(pack=4, output_mode=mode, warmup=False).map(questions(9)).run()
     assert texts(result) == expected(9)
     assert [len(call.ids) for call in script.calls] == [3, 3, 3]
     assert (result.usage.requests, result.usage.input_tokens, result.usage.output_tokens) == (3, 300, 30)
     assert {answer.usage.input_tokens for answer in result.answers.values()} == {33, 34}
+
+
+async def test_the_pack_that_all_others_wait_for_is_small():
+    script = packing()
+    await script.session(pack=4).map(questions(10)).run()
+    assert [len(call.ids) for call in script.calls] == [2, 4, 4]
 
 
 async def test_types_and_branches_are_not_mixed():

@@ -67,12 +67,12 @@ class LocalExecutor:
         calls, is_retry = session._calls, tries.replies_at_start is not None
         # Work under way goes first, so that answers and documents finish instead of all being half done.
         is_under_way = is_retry or bool(query.history) or isinstance(query, BatchQuery)
-        tokens = calls.rate_estimate(query) if self.policy.tokens_per_minute else 0
+        tokens = calls.forecast.rate_estimate(query) if self.policy.tokens_per_minute else 0
         async with self._slots.hold((calls.rank, not is_under_way), tokens, calls.room_in_budget) as slot:
             if not is_retry:
                 tries.replies_at_start = self._replies
             result = await session.run_once(query)
-            slot.tokens = calls.rate_tokens(result)
+            slot.tokens = calls.forecast.rate_tokens(result)
             if _got_reply(query, result):
                 self._replies += 1
                 self._slots.grow()

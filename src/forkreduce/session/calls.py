@@ -17,22 +17,20 @@ from ..core.reply import Reply
 from ..core.scope import Ticket, current_scope, current_ticket
 from ..core.text import estimate_tokens
 from ..core.transcripts import closed
-from ..core.usage import ESTIMATED
 from ..execution.budget import Amount, Ledger
 from ..execution.waiting import now
 from ..execution.warmup import Gate
-from ..models.choice import caches_on_completion, members
+from ..models.choice import caches_on_completion
 from ..models.errors import REPLY_LOST
 from ..models.pricing import cache_hits
 from ..models.replies import parse
 from ..models.sender import Sender
 from .advice import CacheWatch
 from .courier import Courier
+from .forecast import Forecast
 
 Warmup = bool | Literal["first_token"]
 
-_TEMPLATE_TOKENS = 1000
-"""Room for what a provider adds to a prompt: role markers, and its own words about tools."""
 _CANCELLED = replace(
     permanent("cancelled", "The request was cancelled before its reply came."), detail={REPLY_LOST: True}
 )
@@ -50,19 +48,18 @@ class Calls:
         """Where sessions share an executor, those with a lower rank go first."""
         self.gate = Gate() if warmup else None
         self._opens_early = warmup == "first_token" and not caches_on_completion(sender.model)
+        self.waits_for_first_reply = bool(warmup) and not self._opens_early
         self._cache_watch = CacheWatch(warmed=bool(warmup), wanted=sender.may_cache)
-        self._reads_are_unmetered = members(sender.model)[0].system in ("anthropic", "bedrock")
-        self._prefix_tokens_at_most = prefix.bytes + _TEMPLATE_TOKENS
-        self._models = len(members(sender.model))
+        self.forecast = Forecast(prefix, sender)
         self._prefix_fits = False
-        self._latest_cost: float | None = None
 
     async def room_in_budget(self) -> None:
         await self.ledger.room(output_is_capped=bool(self.sender.max_tokens))
 
     async def attempt(self, query: Query[Any]) -> QueryResult[Any]:
         scope, ticket = current_scope(), current_ticket.get()
-        bound = self._upper_bound(query) if self.ledger.needs_bounds else Amount()
+        priced = self.ledger.budget.max_cost is not None
+        bound = self.forecast.upper_bound(query, priced=priced) if self.ledger.needs_bounds else Amount()
         refusal = scope.stopped or await self.ledger.reserve(bound, output_is_capped=bool(self.sender.max_tokens))
         if refusal:
             result = self.unsent(query, refusal)
@@ -90,7 +87,7 @@ class Calls:
             self.ledger.settle(bound, spent, was_sent=not reply.replayed)
             self.ledger.requests += max(0, usage.requests - 1)  # Those that a fallback model made first.
             if reply.failure and reply.failure.detail.get(REPLY_LOST) and self.ledger.budget.max_cost is not None:
-                self.ledger.allow_for_lost_reply(self._likely_cost(query))
+                self.ledger.allow_for_lost_reply(self.forecast.likely_cost(query))
             if reply.response and not reply.replayed and self.prefix.is_shared_by(query):
                 self._learn_from(reply.response.usage, result, warming)
             if ticket:
@@ -105,10 +102,7 @@ class Calls:
             result.warmup_ms, result.warmup_cost = warming.milliseconds, float(usage.cost or 0)
         if self.gate:
             self.gate.open()
-        self._latest_cost = float(usage.cost or 0)
-        if not usage.details.get(ESTIMATED):
-            self._prefix_tokens_at_most = min(self._prefix_tokens_at_most, usage.input_tokens + _TEMPLATE_TOKENS // 10)
-        self._cache_watch.observe(usage, estimate_tokens(self.prefix.bytes))
+        self.forecast.learn_from(usage)
 
     def result_of(self, query: Query[Any], reply: Reply) -> QueryResult[Any]:
         response, sent = reply.response, not reply.replayed
@@ -154,32 +148,6 @@ class Calls:
         if failure.detail.get("reported_tokens", 0) - own_bytes > failure.detail.get("limit", float("inf")):
             return True
         return estimate_tokens(own_bytes) <= max(200, estimate_tokens(self.prefix.bytes) // 20)
-
-    def _upper_bound(self, query: Query[Any]) -> Amount:
-        """The most that the call can spend. No token is shorter than a byte, and any may be a cache write."""
-        input_tokens = self._prefix_tokens_at_most + self.prefix.branch_bytes(query)
-        output_tokens = self.sender.longest_reply
-        if output_tokens is None:
-            one = Amount(input_tokens, float("inf"), float("inf"))
-        elif self.ledger.budget.max_cost is None:
-            one = Amount(input_tokens, output_tokens)
-        else:
-            one = Amount(input_tokens, output_tokens, self.sender.pricer.at_most(input_tokens, output_tokens))
-        return sum([one] * (self._models - 1), one)
-
-    def _likely_cost(self, query: Query[Any]) -> float:
-        """That of the latest reply or, before the first, of sending the prompt cold."""
-        if self._latest_cost is not None:
-            return self._latest_cost
-        return self.sender.pricer.at_most(estimate_tokens(self.prefix.bytes + self.prefix.branch_bytes(query)), 0)
-
-    def rate_estimate(self, query: Query[Any]) -> int:
-        """Tokens that the call is expected to count against the provider's limit."""
-        is_free = self._reads_are_unmetered and self._cache_watch.hits
-        return estimate_tokens(self.prefix.branch_bytes(query) + (0 if is_free else self.prefix.bytes))
-
-    def rate_tokens(self, result: QueryResult[Any]) -> int:
-        return result.usage.total_tokens - (result.cache_hit_tokens if self._reads_are_unmetered else 0)
 
 
 class _Warming:

@@ -96,13 +96,19 @@ def can_pack(query: Query[Any]) -> bool:
 
 
 def packs_of(queries: Sequence[Query[Any]], answering: Answering) -> list[Sequence[Query[Any]]]:
-    """Queries of one type, in as few packs as possible and of even size, since the longest sets the wait."""
+    """Queries of one type, in as few packs as possible and of even size, since the longest sets the wait.
+
+    Where all the others wait for the first call to finish, the first pack is as small as it can be.
+    """
     groups: dict[object, list[Query[Any]]] = {}
     for query in queries:
         groups.setdefault(query.output if can_pack(query) else query.id, []).append(query)
     packs: list[Sequence[Query[Any]]] = []
     for group in groups.values():
         count = -(-len(group) // answering.pack)
+        if not packs and count > 1 and answering.calls.waits_for_first_reply:
+            first = len(group) - (count - 1) * answering.pack
+            packs, group, count = [group[:first]], group[first:], count - 1
         packs += [group[len(group) * n // count : len(group) * (n + 1) // count] for n in range(count)]
     return packs
 

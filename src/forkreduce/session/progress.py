@@ -59,7 +59,7 @@ class Progress:
         usage = self._usage
         parts = [
             f"{self._done}/{self._total} {self._unit} done",
-            f"{self._failed} failed",
+            f"{self._failed} {'failed' if self._unit == 'answers' else 'with failures'}",
             f"{usage.replayed} replayed" if usage.replayed else "",
             f"{usage.cache_hit_rate:.0%} cache hits",
             "cost unknown" if usage.cost is None else dollars(usage.cost),
