@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models.function import DeltaToolCall
 
 from forkreduce import Budget, LocalExecutor, Policy, Query, RunError
 
@@ -190,6 +191,20 @@ async def test_first_token_warmup_waits_for_the_reply_of_a_model_that_cannot_str
     respond = taking(1)
     assert (await run(respond, 3, warmup="first_token")).complete
     assert respond.starts == [0, 1, 1]
+
+
+@in_virtual_time
+async def test_first_token_warmup_lets_the_rest_go_while_the_first_reply_is_written():
+    async def stream(messages, info):
+        await asyncio.sleep(1)
+        yield {0: DeltaToolCall("Answer", '{"text": ')}
+        await asyncio.sleep(9)
+        yield {0: DeltaToolCall(json_args='"a"}')}
+
+    script = Script(respond := taking(1))
+    script.model.stream_function = stream
+    result = await script.session(warmup="first_token").map(questions(3)).run()
+    assert (result.complete, respond.starts, result.usage.warmup_ms) == (True, [1, 1], 1000)
 
 
 class Stubborn:
