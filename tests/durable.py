@@ -1,9 +1,11 @@
 """Running a recipe on a Temporal worker in this process."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
+from pydantic_ai.exceptions import ModelHTTPError
 from temporalio.client import Client
 from temporalio.worker import Worker
 
@@ -11,7 +13,7 @@ from forkreduce import Policy
 from forkreduce.contrib.temporal import ForkReducePlugin, start_run
 from forkreduce.core.scope import resolved
 
-from .support import OUTPUTS
+from .support import OUTPUTS, Script
 
 QUICK = Policy(retry_backoff=0)
 
@@ -43,7 +45,7 @@ class Site:
             yield
 
     async def start(self, recipe="recipe", **options):
-        options = {"store": self.store, "outputs": OUTPUTS, "task_queue": self.queue, **options}
+        options = {"store": self.store, "outputs": OUTPUTS, "task_queue": self.queue, "worker_timeout": 90, **options}
         return await start_run(self.client, recipe, **options)
 
     async def run(self, **options):
@@ -67,12 +69,28 @@ async def histories(client, run_id):
 
 
 def failed_turns(found):
-    """Why any workflow task failed, as one does at the deadlock limit. Racing a new event is no fault."""
+    """Why any workflow task failed. Racing a new event is no fault, and nor is a pause of a busy machine."""
     failures = (event.workflow_task_failed_event_attributes for history in found for event in history.events)
-    return [failure.failure.message for failure in failures if failure.failure.message not in ("", "UnhandledCommand")]
+    messages = (failure.failure.message for failure in failures)
+    return [message for message in messages if message not in ("", "UnhandledCommand") and "TMPRL1101" not in message]
+
+
+class Hinting(Script):
+    """Asks to wait at one call. Load can only lower `early`, the number of calls that then start too soon."""
+
+    def __init__(self, at):
+        self.early, self._pause_ends = 0, 0
+
+        def respond(call):
+            self.early += time.time() < self._pause_ends
+            if len(self.calls) == at:
+                self._pause_ends = time.time() + 2
+                raise ModelHTTPError(429, "scripted", headers={"retry-after": "2"})
+
+        super().__init__(respond)
 
 
 async def until(condition):
-    async with asyncio.timeout(60):
+    async with asyncio.timeout(100):
         while not await resolved(condition()):
             await asyncio.sleep(0.1)

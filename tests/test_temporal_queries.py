@@ -26,7 +26,9 @@ from forkreduce.contrib.temporal import (
     unregister_session,
 )
 
+from .durable import Hinting, until
 from .support import LEASE, Script
+from .temporal_own_workflow import OwnWorkflow
 
 
 @pytest.fixture
@@ -60,7 +62,8 @@ async def test_the_workflow_warms_up_bounds_its_fan_out_and_leaves_a_large_docum
 
     async def respond(call):
         seen.append(script.in_flight)
-        await asyncio.sleep(0.3)
+        await until(lambda: len(script.calls) == 1 or script.peak >= 3)
+        await asyncio.sleep(0.1)
         seen.append(script.in_flight)
 
     script = Script(respond)
@@ -82,6 +85,26 @@ async def test_a_failure_stands_beside_the_other_answers(client, register):
     assert (refused.failure.kind, refused.failure.query_id, refused.output_json) == ("permanent", "q0", None)
     assert (broken.failure.code, answered.failure, answered.output_type) == ("http_500", None, "Answer")
     assert [call.question[-1] for call in script.calls] == list("01112")
+
+
+async def test_a_retry_hint_holds_back_the_other_queries(client, register):
+    script = Hinting(at=2)
+    session = register(script.session(policy=Policy(concurrency=3)))
+    outputs = await fan_out(client, [payload(session, number) for number in range(12)])
+    assert [output.failure for output in outputs] == [None] * 12
+    assert script.early <= 2  # The other slots' calls may have been on their way.
+
+
+@pytest.mark.parametrize("store", [None, InMemoryMessageStore()])
+async def test_a_callers_own_workflow_runs_in_the_default_sandbox(store, client, register):
+    set_message_store(store)
+    script, queue = Script(), str(uuid4())
+    first = payload(register(script.session()), meta={"page": 1})
+    workflows = [OwnWorkflow, MapQueriesWorkflow]
+    async with Worker(client, task_queue=queue, workflows=workflows, activities=[run_query_activity]):
+        outcome = await client.execute_workflow(OwnWorkflow.run, first, id=queue, task_queue=queue)
+    assert outcome == ['{"text":"question 1"}', '{"text":"more"}', "permanent"]
+    assert script.calls[1].continues
 
 
 async def test_duplicate_ids_are_refused_before_any_call(client, register):

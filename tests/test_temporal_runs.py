@@ -7,16 +7,18 @@ from dataclasses import replace
 
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.converter import PayloadCodec
 
 from forkreduce import Block, Budget, Document, ForkReduceError, Policy, Price, Query, openai_compatible_model
-from forkreduce.contrib.temporal import ForkReducePlugin, InMemoryMessageStore, RunHandle, uploading
+from forkreduce.contrib.temporal import ForkReducePlugin, InMemoryMessageStore, RunHandle, overruns, records, uploading
 from simulator import Simulator, Status
 
-from .durable import failed_turns, histories, until
+from .durable import Hinting, failed_turns, histories, until
 from .support import LEASE, OUTPUTS, Answer, Rows, Script, questions
 
 
@@ -80,20 +82,23 @@ async def test_a_cancelled_corpus_lists_every_document(site, monkeypatch):
 
 
 async def test_one_limit_and_one_warm_up_a_document_hold_across_workers(site):
-    running, starts = [], []
+    running, starts, is_full = [], [], asyncio.Event()
 
     async def respond(call):
         document = call.messages[0].parts[0].content
         running.append(document)
         starts.append((document, running.count(document), len(running)))
-        await asyncio.sleep(0.2)
+        if len(running) == 3:
+            is_full.set()
+        if call.question != "question 1":
+            await is_full.wait()
+        await asyncio.sleep(0.1)
         running.remove(document)
 
     scripts, options = [Script(respond), Script(respond)], {"policy": Policy(concurrency=3)}
     async with site.worker(scripts[0].model, asking, **options), site.worker(scripts[1].model, asking, **options):
         result = await site.run(corpus=leases(5), arguments={"count": 6})
     assert result.complete
-    assert all(script.calls for script in scripts)
     assert max(total for *_, total in starts) == 3
     for name in {document for document, *_ in starts}:
         assert [own for document, own, _ in starts if document == name][:2] == [1, 1]
@@ -113,28 +118,27 @@ async def test_one_budget_holds_across_documents_and_histories(budget, calls, si
     assert list(result.failures.values())[-1].code == "budget_exceeded"
 
 
+async def test_the_requests_of_a_fallback_model_count_against_the_budget(site):
+    def refuse(call):
+        raise ModelHTTPError(500, "scripted")
+
+    first, second = Script(refuse), Script()
+    async with site.worker(FallbackModel(first.model, second.model), asking, policy=Policy(concurrency=1)):
+        result = await site.run(documents=LEASE, arguments={"count": 8}, budget=Budget(max_requests=6))
+    assert len(first.calls) + len(second.calls) == result.usage.requests == 6
+
+
 async def test_a_retry_hint_holds_back_every_document(site):
-    hinted = []
-
-    async def respond(call):
-        if len(script.calls) == 6:
-            hinted.append(time.monotonic())
-            raise ModelHTTPError(429, "scripted", headers={"retry-after": "4"})
-        if hinted:
-            hinted.append(time.monotonic())
-        await asyncio.sleep(0.3)
-
-    script = Script(respond)
+    script, site.store = Hinting(at=6), InMemoryMessageStore()
     async with site.worker(script.model, asking, policy=Policy(concurrency=4, retries=0), warmup=False):
         result = await site.run(corpus=leases(2), arguments={"count": 14})
     assert result.complete
-    # Calls may start while word of the hint is on its way.
-    assert [moment for moment in hinted if 2 < moment - hinted[0] < 3.9] == []
-    assert sum(moment - hinted[0] >= 3.9 for moment in hinted) > 10
+    assert script.early <= 3  # The other slots' calls may have been on their way.
 
 
 async def test_a_rate_limit_holds_across_documents_and_histories(site, monkeypatch):
     monkeypatch.setattr(uploading, "PAGE", 1)
+    monkeypatch.setattr("forkreduce.execution.slots._MINUTE", 3600)
     script = Script()
     async with site.worker(script.model, asking, policy=Policy(requests_per_minute=4)):
         handle = await site.start(corpus=leases(2))
@@ -145,11 +149,16 @@ async def test_a_rate_limit_holds_across_documents_and_histories(site, monkeypat
 
 
 async def test_the_first_token_opens_the_gate(site):
-    with Simulator(time_scale=0.5, respond=lambda request: request.reply({"text": "word " * 300})) as sim:
-        async with site.worker(sim.model("markers"), asking, warmup="first_token"):
-            assert (await site.run(documents=[Block(block_id="b", text="word " * 5000)])).complete
-    first, *others = sim.requests
-    assert all(other.started < first.ended and other.usage.cache_read_tokens for other in others)
+    script = Script()
+
+    async def stream(messages, info):
+        yield {0: DeltaToolCall("Answer", '{"text": ')}
+        await until(lambda: len(script.calls) == 2)
+        yield {0: DeltaToolCall(json_args='"first"}')}
+
+    async with site.worker(FunctionModel(script._reply, stream_function=stream), asking, warmup="first_token"):
+        result = await site.run(documents=LEASE)
+    assert [answer.output.text for answer in result.answers.values()] == ["first", "question 2", "question 3"]
 
 
 async def test_a_later_run_asks_only_what_failed(site):
@@ -182,6 +191,17 @@ async def test_an_empty_worker_goes_on_unless_a_prompt_was_edited(is_edited, sit
         else:
             assert (await handle.result()).complete
             assert sorted(call.question for call in after.calls) == ["question 2", "question 3"]
+
+
+async def test_a_dead_worker_would_be_missed_within_twenty_seconds(site):
+    async with site.worker(Script().model, asking):
+        handle = await site.start(documents=LEASE)
+        await handle.result()
+    events = [event for history in await histories(site.client, handle.id) for event in history.events]
+    beats = {event.activity_task_scheduled_event_attributes.heartbeat_timeout.seconds for event in events}
+    turns = {event.workflow_task_scheduled_event_attributes.start_to_close_timeout.seconds for event in events}
+    assert 0 < max(beats) <= 10
+    assert 0 < max(turns) <= 10
 
 
 async def test_a_reply_that_was_stored_as_its_worker_died_is_not_paid_for_again(site):
@@ -250,9 +270,30 @@ async def test_slow_hooks_and_large_replies_do_not_jam_a_workflow(site):
     assert sum(event.ByteSize() for history in found for event in history.events) < 50_000
 
 
+async def test_a_follow_up_that_blocks_the_workflow_ends_the_run_with_a_clear_error(site, monkeypatch):
+    monkeypatch.setattr(overruns, "_TRIES", 2)
+    script = Script()
+    async with site.worker(script.model, lambda session: asking(session).followup(lambda *_: time.sleep(3))):
+        with pytest.raises(ForkReduceError, match="keeps blocking the workflow") as raised:
+            await site.run(documents=LEASE)
+    assert (raised.value.code, len(script.calls)) == ("too_slow", 3)
+
+
+async def test_a_recipe_that_outlasts_a_workflow_task_ends_the_run_with_a_clear_error(site, monkeypatch):
+    def recipe(session):
+        time.sleep(5)
+        return asking(session)
+
+    monkeypatch.setattr(overruns, "_TRIES", 1)
+    monkeypatch.setattr(records, "_TURN_SECONDS", 3)
+    async with site.worker(Script().model, recipe):
+        with pytest.raises(ForkReduceError, match="keeps taking over 3 s"):
+            await site.run(documents=LEASE)
+
+
 async def test_no_key_and_no_text_enters_a_history_and_no_key_the_store(site):
     key, site.store = "very-secret-key", InMemoryMessageStore()
-    refusal = Status(401, body={"error": {"message": f"The key {key} is wrong."}})
+    refusal = Status(401, body={"error": {"message": f"The key {key} is wrong. {LEASE[0].text}"}})
     with Simulator(faults=lambda request: refusal if request.number else None) as sim:
         model = openai_compatible_model("gpt-4.1", base_url=f"{sim.url}/v1", api_key=key)
         async with site.worker(model, asking, model_settings={"extra_headers": {"x-key": key}}):

@@ -14,6 +14,7 @@ from forkreduce import (
     CitationRepair,
     Corpus,
     Document,
+    GapFill,
     Policy,
     Query,
     RequireReason,
@@ -24,7 +25,7 @@ from forkreduce.contrib.temporal import lifetime, uploading
 from forkreduce.core.walk import path_of, walk
 
 from .durable import QUICK, failed_turns, histories
-from .support import LEASE, OUTPUTS, Answer, Claim, Decide, Rows, Script, Summary, faithful, questions
+from .support import LEASE, OUTPUTS, Answer, Claim, Claims, Decide, Rows, Script, Summary, faithful, questions
 
 
 @dataclass
@@ -73,6 +74,19 @@ def judged(session):
     return session.map(questions(3)).check(judge)
 
 
+def shouting(output, *, documents):
+    output.text = output.text.upper()
+
+
+def finding_pets(call):
+    if call.wants == "Claims":
+        claim = (
+            {"block_id": "pets", "quote": "No pets"} if "Scope" in call.tail else {"block_id": "term", "quote": "five"}
+        )
+        return {"items": [claim]}
+    return None
+
+
 def broken(*arguments, **keywords):
     raise KeyError("no such clause")
 
@@ -90,6 +104,8 @@ def statuses(result):
 
 
 LONG = [Block(block_id=f"b{n}", text=f"Clause {n}. " + "The parties agree. " * 100) for n in range(20)]
+IN_ORDER = {"policy": Policy(concurrency=1)}
+"""The calls that hooks make are listed as they finish."""
 SCENARIOS = {
     "check, repair, mend and filter": Scenario(
         reviewed, misquoting, lambda r: statuses(r) == ["ok", "filtered", "ok", "ok"] and r.evidence("q1")
@@ -108,7 +124,27 @@ SCENARIOS = {
     "follow-up": Scenario(
         lambda s: s.map(questions(2)).reduce(output=Rows).followup(dig_deeper), expect=lambda r: len(r.rounds) == 2
     ),
-    "a check that asks the model": Scenario(judged, expect=lambda r: statuses(r) == ["ok", "needs_review", "ok"]),
+    "a check that asks the model": Scenario(
+        judged, expect=lambda r: statuses(r) == ["ok", "needs_review", "ok"], options=IN_ORDER
+    ),
+    "a check that edits its output": Scenario(
+        lambda s: s.map(questions(2)).check(shouting), expect=lambda r: r.answers["q2"].output.text == "QUESTION 2"
+    ),
+    "half a surrogate pair in a quote": Scenario(
+        lambda s: s.map(questions(1)).check(lambda o, documents: [CheckFailure("odd", "a\ud800", "$", quote="\ud800")]),
+        expect=lambda r: statuses(r) == ["needs_review"],
+    ),
+    "gap fill and each": Scenario(
+        lambda s: s.map(questions(2, Claims)).reduce(output=Rows, each="items").followup(GapFill(Claims, Claim)),
+        finding_pets,
+        lambda r: r.complete and "gap-r1-pets" in r.answers,
+    ),
+    "a budget policy raises": Scenario(
+        lambda s: s.map(questions(2)),
+        expect=lambda r: statuses(r) == ["ok", "failed"],
+        options={"policy": Policy(budget=Budget(max_requests=1), budget_policy=broken)},
+        error="hook_error",
+    ),
     "packs": Scenario(lambda s: s.map(questions(8)).reduce(output=Rows), packing, options={"pack": 4}),
     "twins": Scenario(
         lambda s: s.map([Query("same", Answer), Query("same", Answer)]), expect=lambda r: r.usage.requests == 1

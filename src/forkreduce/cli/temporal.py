@@ -13,7 +13,7 @@ from typing import Any
 
 from .. import ForkReduceError, Plan, Session
 from ..contrib.temporal import ForkReducePlugin, RunHandle, records, start_run
-from ..contrib.temporal.serving import SERVER_ERRORS, connect, working
+from ..contrib.temporal.connection import SERVER_ERRORS, connect, working
 from ..core.estimate import dollars
 from ..core.prefix import digest
 from ..session.progress import Progress

@@ -25,13 +25,14 @@ from ...pipeline.plan import Plan
 from ...session.courier import Courier
 from ...session.setup import Setup
 from . import parcels
-from .branches import dump_reply, load_query, load_reply
-from .errands import CHORES, SEND
+from .activity_calls import CHORES, SEND
 from .heartbeat import heartbeats
-from .hooks import run_hook, wanted_calls
-from .host import Host
-from .mail import MAIL, envelope
+from .plain_data import dump_error, dump_reply, load_query, load_reply
+from .recipe_host import Host
 from .records import Job, Ref, fetch
+from .remote_hooks import run_hook, wanted_calls
+from .retry_hints import SharedPause
+from .signals import MAIL, envelope
 
 _DESKS_KEPT = 32
 _DIFFERENT = "The workers differ in their model, its settings, the instructions or the outputs. Start them all alike."
@@ -82,10 +83,12 @@ class Activities:
                 failure = permanent(error.code, error.message)
                 failure.detail[STOPS_RUN] = True
                 return parcels.wrap(dump_reply(Reply(failure=failure, replayed=True)))
-            courier = Courier(sender, journal)
+            courier, pause = Courier(sender, journal), SharedPause(self._host.store, refs[0], desk.policy)
+            await pause.wait()
             reply = await courier.send(query, _FirstToken() if wants_first_token else None)
+            await pause.note(reply.failure)
             await courier.keep(query, reply)
-            return parcels.wrap(dump_reply(reply), is_paid=True)
+            return parcels.wrap(dump_reply(reply), must_arrive=True)
 
     @activity.defn(name=CHORES)
     async def chores(self, parcel: RawValue) -> RawValue:
@@ -135,7 +138,7 @@ async def _chore(desk: _Desk, kind: str, *arguments: Any) -> Json:
         reply = await journal.recall(query)
         return {"value": reply and dump_reply(reply)}
     except Exception as error:
-        return {"error": [type(error).__name__, str(error), isinstance(error, ForkReduceError)]}
+        return {"error": dump_error(error)}
 
 
 class _FirstToken:

@@ -14,7 +14,7 @@ from temporalio.common import RawValue
 
 from ...core.corpus_results import DocumentResult
 from ...core.events import Event
-from ...core.failures import Failure
+from ...core.failures import Failure, permanent
 from ...core.results import RunError, RunResult
 from ...core.saved_values import json_bytes
 from ...core.scope import RunScope
@@ -22,15 +22,16 @@ from ...corpus.merging import merge_documents
 from ...corpus.one_document import failure_of, outcome_of, without_transcripts
 from ...execution.waiting import now
 from . import parcels
-from .errands import Errands
-from .hooks import RemoteHooks
-from .host import Host
+from .activity_calls import Errands
+from .leg_tape import Tape
 from .lifetime import despite_cancelling
-from .mail import MAIL, Outbox, SharedScope, handle
+from .overruns import TOO_SLOW
+from .recipe_host import Host
 from .records import MERGE, Brief, Job, Progress, Ref, Report, Row, dump, fetch
-from .remote import RemoteSetup
+from .remote_hooks import RemoteHooks
 from .saved_rows import document_of, rows_at
-from .tape import Tape
+from .signals import MAIL, Outbox, SharedScope, handle
+from .workflow_session import RemoteSetup
 
 DOCUMENT = "forkreduce.document"
 PROGRESS = "progress"
@@ -63,12 +64,21 @@ class DocumentRun:
         tapes = [await parcels.get(store, tape) for tape in assignment.tapes]
         run = await asyncio.to_thread(cls, host, job, brief, tapes)
         if assignment.documents:
-            await asyncio.to_thread(run._plan, await parcels.get(store, assignment.documents))
+            await run._plan_in_time(ref, await parcels.get(store, assignment.documents))
         else:
             run._plan_merge(
                 [await document_of(store, row, run._setup.outputs) for row in await rows_at(store, brief.rows)]
             )
         return run
+
+    async def _plan_in_time(self, ref: Ref, documents: bytes) -> None:
+        overruns, seconds = self._host.overruns, self._brief.assignment.task_seconds
+        if overruns.gives_up(ref):
+            message = f"The recipe keeps taking over {seconds} s to give its plan, and Temporal allows no more."
+            self._work = permanent(TOO_SLOW, message)
+        else:
+            with overruns.timing(ref, seconds):
+                await asyncio.to_thread(self._plan, documents)
 
     def _plan(self, documents: bytes) -> None:
         setup = self._setup
@@ -88,11 +98,11 @@ class DocumentRun:
 
         self._work = merge
 
-    def receive(self, envelope: str) -> None:
+    def receive(self, envelope: RawValue) -> None:
         setup, borrower = self._setup, self._setup.borrower
         leases = {"lease": borrower.hear_lease, "refusal": borrower.hear_refusal, "pause": borrower.hear_pause}
         others = {"stop": self._root.hear_stop, "end_leg": setup.leg.end, "first_token": setup.errands.hear_first_token}
-        handle(json.loads(envelope)[1], {**leases, **others})  # type: ignore[dict-item]
+        handle(parcels.unwrap(envelope)[1], {**leases, **others})  # type: ignore[dict-item]
 
     async def run(self) -> RawValue:
         return await despite_cancelling(self._run_leg(), self._scope)
@@ -176,7 +186,7 @@ class DocumentWorkflow:
         return await self._run.run()
 
     @workflow.signal(name=MAIL)
-    def receive(self, envelope: str) -> None:
+    def receive(self, envelope: RawValue) -> None:
         self._run.receive(envelope)
 
     @workflow.query(name=PROGRESS)

@@ -9,14 +9,20 @@ from datetime import timedelta
 
 from temporalio import activity
 
+from ...core.policy import Policy
+
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 _MARGIN = 60.0
 _LONGEST = timedelta(days=30).total_seconds()
 
 
+def call_seconds(policy: Policy) -> float:
+    """The longest that a request can take, with the wait for a retry hint before it."""
+    return min(policy.timeout + policy.max_wait, _LONGEST)
+
+
 def call_timeout(seconds: float) -> timedelta:
-    """For an activity whose request may take so long."""
-    return timedelta(seconds=min(seconds, _LONGEST) + _MARGIN)
+    return timedelta(seconds=seconds + _MARGIN)
 
 
 @contextmanager

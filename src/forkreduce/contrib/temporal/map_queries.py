@@ -12,8 +12,8 @@ from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_
 from ...core.failures import Failure, FailureKind
 from ...core.policy import Policy
 from ...execution.warmup import Gate
-from .branches import load_failure
 from .heartbeat import HEARTBEAT_TIMEOUT, call_timeout
+from .plain_data import load_failure
 from .query_activity import (
     QueryActivityInput,
     QueryActivityOutput,

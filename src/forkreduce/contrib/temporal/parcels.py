@@ -61,9 +61,16 @@ async def get(store: Store, ref: str) -> bytes:
     return zlib.decompress(packed)
 
 
-def wrap(data: object, *, opens: str = "", is_paid: bool = False) -> RawValue:
-    """`opens` names how a workflow's input is prepared. What `is_paid` travels inline if the store is down."""
-    return RawValue(Payload(metadata=_labels(_INLINE, opens=opens, paid="yes" * is_paid), data=json_bytes(data)))
+def wrap(data: object, *, opens: str = "", must_arrive: bool = False) -> RawValue:
+    """`opens` names how a workflow's input is prepared. What `must_arrive` travels inline if the store is down."""
+    return RawValue(
+        Payload(metadata=_labels(_INLINE, opens=opens, must_arrive="yes" * must_arrive), data=json_bytes(data))
+    )
+
+
+def in_history(data: object) -> RawValue:
+    """For counts, which need no trip to the store. Not every data converter could carry an infinite one."""
+    return RawValue(Payload(metadata=_labels(b"binary/plain"), data=json_bytes(data)))
 
 
 def wrap_later(make: Callable[[], Awaitable[object]], *, opens: str = "") -> RawValue:
@@ -122,7 +129,7 @@ class Parcels(PayloadCodec, WithSerializationContext):
         try:
             return reference(await put(self.store, content), opens=payload.metadata.get("opens", b"").decode()).payload
         except Exception:
-            if "paid" in payload.metadata and len(content) < _MOST_INLINE:
+            if "must_arrive" in payload.metadata and len(content) < _MOST_INLINE:
                 return payload
             raise
 

@@ -22,7 +22,8 @@ from ...session.setup import Options
 from . import parcels
 from .activities import Activities
 from .document_workflow import DOCUMENT, DocumentRun, DocumentWorkflow
-from .host import Host, Recipes
+from .overruns import OverrunGuard
+from .recipe_host import Host, Recipes
 from .records import Job, Ref, fetch
 from .run_workflow import RUN, Run, RunWorkflow
 
@@ -63,6 +64,7 @@ class ForkReducePlugin(SimplePlugin):
         settings = config["client"].config(active_config=True)
         settings["data_converter"], settings["plugins"] = self._with_parcels(settings["data_converter"]), []
         config["client"] = Client(**settings)
+        config["unsandboxed_workflow_runner"] = OverrunGuard(config["unsandboxed_workflow_runner"], [RUN, DOCUMENT])
         # So that a busy worker is not taken for dead, and a dead one's workflows move soon.
         config["max_heartbeat_throttle_interval"] = min(_SOON, config["max_heartbeat_throttle_interval"])
         config["sticky_queue_schedule_to_start_timeout"] = min(_SOON, config["sticky_queue_schedule_to_start_timeout"])

@@ -23,12 +23,16 @@ from ...pipeline.steps import named
 from ...session import Session
 from ...session.answering import Answering
 from . import registry
-from .branches import dump_branch, dump_failure, load_branch, output_named
-from .heartbeat import heartbeats
+from .heartbeat import call_seconds, heartbeats
+from .plain_data import dump_branch, dump_failure, load_branch, output_named
+from .retry_hints import SharedPause
+from .sandbox import admit_to_sandbox
 
 logger = logging.getLogger("forkreduce.store")
 
 _SHORTEST_DELAY = 0.001
+_own_pauses = registry.InMemoryMessageStore()
+"""For sessions that have no store."""
 
 
 @dataclass
@@ -48,7 +52,7 @@ class QueryActivityInput:
     max_backoff_seconds: float = 0.0
     concurrency: int = Policy.concurrency
     warmup: bool = True
-    timeout_seconds: float = Policy.timeout
+    timeout_seconds: float = call_seconds(Policy())
 
 
 @dataclass
@@ -64,6 +68,9 @@ class QueryActivityOutput:
     """The transcript without the documents, where there is no message store."""
     failure: Failure | None = None
     """Set by `MapQueriesWorkflow` for a query that has no answer."""
+
+
+admit_to_sandbox(QueryActivityInput, QueryActivityOutput, Failure)
 
 
 def activity_id(prefix_hash: str, query_id: str) -> str:
@@ -90,7 +97,7 @@ def query_activity_input(
         max_backoff_seconds=policy.max_backoff,
         concurrency=policy.concurrency,
         warmup=session._calls.gate is not None,
-        timeout_seconds=min(policy.timeout, timedelta(days=30).total_seconds()),
+        timeout_seconds=call_seconds(policy),
     )
 
 
@@ -149,7 +156,21 @@ async def _attempt(session: Session, query: Query[Any]) -> QueryResult[Any]:
         stored = await session._world.recall(query)
         if scope.stopped:
             return session._calls.unsent(query, replace(scope.stopped, retryable=True))
-        return stored if isinstance(stored, QueryResult) else await session.run_once(stored)
+        return stored if isinstance(stored, QueryResult) else await _send(session, stored)
+
+
+async def _send(session: Session, query: Query[Any]) -> QueryResult[Any]:
+    """A retry hint holds back the other queries of the same workflow."""
+    if not activity.in_activity():
+        return await session.run_once(query)
+    journal = session._calls.courier._journal
+    pause = SharedPause(
+        journal._store if journal else _own_pauses, activity.info().workflow_run_id or "", session.policy
+    )
+    await pause.wait()
+    result = await session.run_once(query)
+    await pause.note(result.failure)
+    return result
 
 
 def _raised(failure: Failure, policy: Policy) -> ApplicationError:

@@ -20,6 +20,9 @@ Ref = str
 MERGE = -1
 """The number of the reduce across documents, which runs as one more document."""
 
+_TURN_SECONDS, _LONGEST_TURN = 10, 120
+"""Temporal's default and its limit. A turn that a killed worker held is given to another only after that time."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -73,6 +76,10 @@ class Assignment:
     """What its earlier legs did."""
     progress: Progress = Progress()
     started: float | None = None
+
+    @property
+    def task_seconds(self) -> int:
+        return min(_LONGEST_TURN, _TURN_SECONDS + int(self.seconds))
 
 
 @dataclass(frozen=True)

@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue
-from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
 
 from ...core.failures import Failure, permanent
 from ...execution.waiting import now
 from ...session.turns import Turns
 from . import parcels
 from .document_workflow import DOCUMENT, PROGRESS
-from .host import Host
-from .lending import Account, Lender
 from .lifetime import despite_cancelling, history_is_long
-from .mail import MAIL, Letter, Outbox, SharedScope, handle
+from .limit_lending import Account, Lender
+from .overruns import TOO_SLOW
+from .recipe_host import Host
 from .records import MERGE, Assignment, Brief, Job, Page, Progress, Ref, Report, Row, Standing, dump, fetch, load, save
+from .signals import MAIL, Letter, Outbox, SharedScope, handle
 
 RUN = "forkreduce.run"
 
-_TURN_SECONDS, _LONGEST_TURN = 10, 120
-"""Temporal's default and its limit. A turn that a killed worker held is given to another only after that time."""
 _SECONDS_A_STEP = 0.002
 _SECONDS_A_RESULT = 0.1
 
@@ -144,7 +142,7 @@ class Run:
             parcels.wrap(dump(brief), opens=DOCUMENT),
             id=name,
             result_type=RawValue,
-            task_timeout=timedelta(seconds=min(_LONGEST_TURN, _TURN_SECONDS + int(assignment.seconds))),
+            task_timeout=timedelta(seconds=assignment.task_seconds),
         )
         delivering = asyncio.ensure_future(child.outbox.deliver(name))
         try:
@@ -152,8 +150,8 @@ class Run:
         finally:
             delivering.cancel()
 
-    def receive(self, envelope: str) -> None:
-        sender, letters = json.loads(envelope)
+    def receive(self, envelope: RawValue) -> None:
+        sender, letters = parcels.unwrap(envelope)
         if sender in self._children:
             self._handle(self._children[sender], letters)
 
@@ -180,6 +178,8 @@ def _failed(assignment: Assignment, failure: Failure) -> Row:
 
 def failure_in(error: Exception) -> Failure:
     cause, advice = str(error.__cause__ or error), "Start it again: the replies that were paid for are in the store."
+    if isinstance(error.__cause__, ApplicationError) and error.__cause__.type == TOO_SLOW:
+        return permanent(TOO_SLOW, f"{error.__cause__.message} {advice}")
     if "nondeterminism" in cause.lower():
         return permanent("recipe_changed", f"The recipe or the worker's settings changed during the run. {advice}")
     return permanent("workflow_failed", f"The workflow ended without a result ({cause[:300]}). {advice}")
@@ -196,7 +196,7 @@ class RunWorkflow:
         return await self._run.run()
 
     @workflow.signal(name=MAIL)
-    def receive(self, envelope: str) -> None:
+    def receive(self, envelope: RawValue) -> None:
         self._run.receive(envelope)
 
     @workflow.query(name=PROGRESS)

@@ -10,7 +10,7 @@ from ...corpus.entries import Entry
 from ...corpus.one_document import failure_of
 from ...execution.stores import Store
 from . import parcels
-from .host import DOCUMENTS
+from .recipe_host import DOCUMENTS
 from .records import Assignment, Page, Ref, dump, save
 
 PAGE = 500

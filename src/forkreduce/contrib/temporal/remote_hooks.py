@@ -18,8 +18,8 @@ from ...core.prefix import Prefix, digest
 from ...core.saved_values import Json, OutputTypes, adapter, dump_output, tagged
 from ...core.scope import resolved
 from ...pipeline.plan import Plan
-from .errands import Errands
-from .tape import Tape
+from .activity_calls import Errands
+from .leg_tape import Tape
 
 _FAILURES, _SPANS = adapter(list[CheckFailure]), adapter(dict[str, list[Span]])
 _LOCAL_MEMBERS = ("applies_to", "max_rounds", "build_query", "apply")
@@ -63,14 +63,17 @@ async def run_hook(plan: Plan[Any, Any], number: int, role: str, output: Json, f
     """The activity's side. A hook that asks the model gives no value, and the workflow then runs it itself."""
     prefix, wanted = plan._world.prefix, list[object]()
     wanted_calls.set(wanted)
-    arguments = prefix, OutputTypes(prefix.outputs).load(output), _FAILURES.validate_python(failures)
+    subject = OutputTypes(prefix.outputs).load(output)
+    before, arguments = tagged(subject), (prefix, subject, _FAILURES.validate_python(failures))
     call = partial(copy_context().run, _call, _hooks_of(plan)[number], role, *arguments)
     try:
         value = await resolved(await asyncio.wrap_future(_thread.submit(call)))
     except Exception:
         if not wanted:
             raise
-    return {} if wanted else {"value": _dump(role, value)}
+    if wanted:
+        return {}
+    return {"value": _dump(role, value), "edited": None if tagged(subject) == before else dump_output(subject)}
 
 
 class _StandIn(SimpleNamespace):
@@ -115,6 +118,8 @@ class RemoteHooks:
         if number == 0 and isinstance(hook, Selective) and not hook.applies_to(type(output)):
             return {}  # The session's own locator, and an output that holds no quotes.
         outcome = await self._outcome(number, role, output, failures) if type(output) in prefix.outputs else {}
+        if edited := outcome.get("edited"):  # The hook changed the output in place.
+            output.__setstate__(OutputTypes(prefix.outputs).load(edited).__getstate__())
         if "value" in outcome:
             return _load(role, outcome["value"], prefix)
         return await resolved(_call(hook, role, prefix, output, failures))

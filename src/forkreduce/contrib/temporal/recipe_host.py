@@ -20,7 +20,8 @@ from ...corpus.one_document import DocumentRunner
 from ...pipeline.plan import Plan
 from ...pipeline.steps import ReduceStep, require_hook
 from ...session.setup import Options, Setup
-from .branches import output_named
+from .overruns import Overruns
+from .plain_data import output_named
 from .records import Job
 
 S = TypeVar("S", bound=Setup)
@@ -51,6 +52,7 @@ class Host:
         self.store = self._base.store
         self.pack = self._base.pack
         self.model_name = self._base.model.model_name
+        self.overruns = Overruns()
         self._recipes = dict(recipes)
         self._options = options
 

@@ -1,14 +1,15 @@
-"""Queries and transcripts as plain data that leaves the documents out."""
+"""Queries, transcripts, replies and errors as plain data that leaves the documents out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_ai.messages import ModelMessage
+from pydantic_ai.messages import ModelMessage, ModelRequestAttempt
 
-from ...core.errors import UnregisteredOutputError
+from ...core.errors import ForkReduceError, UnregisteredOutputError
 from ...core.failures import Failure
 from ...core.prefix import Prefix
 from ...core.query import BatchQuery, Query
@@ -68,12 +69,29 @@ def load_query(prefix: Prefix, data: Json) -> Query[Any]:
 
 def dump_reply(reply: Reply) -> Json:
     response = dump_messages([reply.response])[0] if reply.response else None
-    return {**vars(reply), "response": response, "failure": dump_failure(reply.failure)}
+    fallbacks = len(reply.response.failed_attempts or ()) if reply.response else 0
+    return {**vars(reply), "response": response, "failure": dump_failure(reply.failure), "fallbacks": fallbacks}
 
 
 def load_reply(data: Json) -> Reply:
     response: Any = data["response"] and load_messages([data["response"]])[0]
+    if data["fallbacks"]:  # They count as requests. Their errors stay behind, as one can hold a key.
+        attempt = ModelRequestAttempt(
+            model_name="", outcome="error", timestamp=response.timestamp, duration=timedelta()
+        )
+        response.failed_attempts = [attempt] * data["fallbacks"]
     return Reply(response, load_failure(data["failure"]), data["elapsed_ms"], data["replayed"])
+
+
+def dump_error(error: Exception) -> list[Any]:
+    return [type(error).__name__, str(error), isinstance(error, ForkReduceError)]
+
+
+def load_error(data: list[Any]) -> Exception:
+    """It has the name and the message of the one that was raised."""
+    name, message, is_ours = data
+    error: Exception = type(name, (ForkReduceError if is_ours else Exception,), {})(message)
+    return error
 
 
 def dump_failure(failure: Failure | None) -> Any:

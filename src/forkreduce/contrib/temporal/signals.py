@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
 
 from ...core.failures import Failure
 from ...core.scope import RunScope
-from .branches import dump_failure, load_failure
+from . import parcels
+from .plain_data import dump_failure, load_failure
 
 MAIL = "mail"
 
@@ -51,14 +52,16 @@ class Outbox:
             await workflow.wait_condition(self._sending.done)
 
 
-async def _signal(receiver: workflow.ExternalWorkflowHandle[Any], text: str) -> None:
+async def _signal(receiver: workflow.ExternalWorkflowHandle[Any], mail: RawValue) -> None:
     with suppress(FailureError):  # The receiver has ended.
-        await receiver.signal(MAIL, text)
+        await receiver.signal(MAIL, mail)
 
 
-def envelope(sender: str, letters: list[Letter]) -> str:
-    """Text, as not every data converter can carry an infinite number."""
-    return json.dumps([sender, letters])
+def envelope(sender: str, letters: list[Letter]) -> RawValue:
+    """The cause of a stop goes through the store, as a provider's error can quote the prompt."""
+    if any(kind in ("stop", "refusal") for kind, *_ in letters):
+        return parcels.wrap([sender, letters], must_arrive=True)
+    return parcels.in_history([sender, letters])
 
 
 def handle(letters: list[Letter], handlers: Mapping[str, Callable[..., object]]) -> None:

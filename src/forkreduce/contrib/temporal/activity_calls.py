@@ -17,6 +17,7 @@ from ...core.prefix import digest
 from ...core.saved_values import Json
 from .heartbeat import HEARTBEAT_TIMEOUT, call_timeout
 from .parcels import unwrap, wrap
+from .plain_data import dump_error, load_error
 from .records import Ref
 
 SEND, CHORES = "forkreduce.send", "forkreduce.chores"
@@ -54,8 +55,7 @@ class Errands:
         finally:
             self.unfinished_chores -= 1
         if "error" in outcome:
-            name, message, is_ours = outcome["error"]
-            raise type(name, (ForkReduceError if is_ours else Exception,), {})(message)
+            raise load_error(outcome["error"])
         return outcome
 
     async def next_turn(self) -> None:
@@ -70,7 +70,9 @@ class Errands:
             try:
                 outcomes = await self._run(CHORES, self._name(labels), chores, _CHORES_TIMEOUT, _CHORES_RETRIES)
             except ActivityError as error:
-                outcomes = [{"error": ["ForkReduceError", f"No worker could do it. {error.cause}", True]}] * len(chores)
+                outcomes = [{"error": dump_error(ForkReduceError(f"No worker could do it. {error.cause}"))}] * len(
+                    chores
+                )
             for future, outcome in zip(futures, outcomes, strict=True):
                 if not future.done():
                     future.set_result(outcome)

@@ -10,15 +10,14 @@ from contextvars import ContextVar
 from dataclasses import asdict, astuple, dataclass, field
 from typing import Any
 
-from ...core.errors import ForkReduceError
 from ...core.failures import Failure
 from ...core.policy import Policy
 from ...execution.budget import Amount, Ledger
 from ...execution.slots import Slot, Slots
 from ...execution.waiting import Waiters, now
-from .branches import load_failure
-from .lending import Use
-from .mail import Post
+from .limit_lending import Use
+from .plain_data import load_error, load_failure
+from .signals import Post
 
 _LEASE_SECONDS = 30.0
 """After that the slot goes back, so that another document's cache does not expire while it waits for one."""
@@ -54,12 +53,22 @@ class Borrower(Ledger):
         super().__init__(policy)
         self._post = post
         self._leases: list[_Lease] = []
-        self._refusals: list[tuple[Any, str | None]] = []
+        self._refusals: list[tuple[Any, list[Any] | None]] = []
         self._waiting: list[_Attempt] = []
         self._changed = Waiters()
         self._asked = 0
         self._numbers = itertools.count()
         self._paused_until = 0.0
+
+    @property
+    def requests(self) -> int:
+        return 0
+
+    @requests.setter
+    def requests(self, more: int) -> None:
+        """The run keeps the count. Those that a fallback model added go back with the lease."""
+        if more:
+            _current_lease().use.requests += more
 
     async def reserve(self, bound: Amount, *, output_is_capped: bool) -> Failure | None:
         _attempt.set(attempt := _attempt.get(None) or _Attempt(0))
@@ -114,7 +123,7 @@ class Borrower(Ledger):
         self._leases.append(_Lease(number, calls, Amount(*each), now() + _LEASE_SECONDS))
         self._answered()
 
-    def hear_refusal(self, failure: Any, error: str | None) -> None:
+    def hear_refusal(self, failure: Any, error: list[Any] | None) -> None:
         if len(self._refusals) < len(self._waiting):
             self._refusals.append((failure, error))
         self._answered()
@@ -134,9 +143,9 @@ class Borrower(Ledger):
         self._changed.wake_all()
 
 
-def _refusal(failure: Any, error: str | None) -> Failure | None:
+def _refusal(failure: Any, error: list[Any] | None) -> Failure | None:
     if error:
-        raise ForkReduceError(f"The budget policy raised {error}")
+        raise load_error(error)
     refusal: Failure = load_failure(failure)
     return refusal
 

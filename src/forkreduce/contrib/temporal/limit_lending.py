@@ -12,13 +12,12 @@ from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any
 
-from ...core.failures import describe
 from ...core.policy import Policy
 from ...execution.budget import Amount, Ledger
 from ...execution.slots import Slot, Slots
 from ...execution.waiting import now
-from .branches import dump_failure
-from .mail import Post
+from .plain_data import dump_error, dump_failure
+from .signals import Post
 
 _LEASE_SIZES = (32, 8, 2)
 _HEADROOM = 1.25
@@ -94,7 +93,7 @@ class Lender:
             try:
                 refusal = await ledger.reserve(bound, output_is_capped=is_capped)
             except Exception as error:
-                account.post("refusal", None, describe(error))
+                account.post("refusal", None, dump_error(error))
                 return
             if refusal:
                 account.post("refusal", dump_failure(refusal), None)

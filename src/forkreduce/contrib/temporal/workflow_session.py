@@ -31,12 +31,13 @@ from ...session.answering import Answering
 from ...session.calls import Calls
 from ...session.courier import Courier
 from ...session.setup import Setup
-from .borrowing import BorrowedSlots, Borrower
-from .branches import dump_query, dump_reply, load_reply
-from .errands import Errands
+from .activity_calls import Errands
+from .heartbeat import call_seconds
+from .leg_tape import Tape
 from .lifetime import history_is_long
-from .mail import Post
-from .tape import Tape
+from .limit_borrowing import BorrowedSlots, Borrower
+from .plain_data import dump_query, dump_reply, load_reply
+from .signals import Post
 
 T = TypeVar("T")
 
@@ -117,9 +118,9 @@ class _RemoteCourier(Courier):
         self._losses: Counter[str] = Counter()
 
     async def send(self, query: Query[Any], on_first_token: Callable[[], None] | None) -> Reply:
-        described = self._remote.described(query)
+        described, seconds = self._remote.described(query), call_seconds(self._setup.policy)
         try:
-            return load_reply(await self._setup.errands.send(described, self._setup.policy.timeout, on_first_token))
+            return load_reply(await self._setup.errands.send(described, seconds, on_first_token))
         except ActivityError as error:
             return await self._salvaged(query) or Reply(failure=self._lost(described["key"], error))
 
