@@ -52,19 +52,19 @@ async def has_done(handle, count):
 
 
 async def test_progress_is_queried_and_cancelling_returns_what_is_done(site):
-    script = Held("question 1", "question 2")
+    script = Held("question 1")
     async with site.worker(script.model, asking):
         handle = await site.start(documents=LEASE, arguments={"count": 250})
-        await until(lambda: has_done(handle, 2))
+        await until(lambda: has_done(handle, 1))
         progress = await handle.progress()
-        assert (progress.documents, progress.documents_done, progress.answers, progress.requests) == (1, 0, 250, 2)
+        assert (progress.documents, progress.documents_done, progress.answers, progress.requests) == (1, 0, 250, 1)
         await handle.cancel()
         result = await RunHandle(site.client, handle.id, store=site.store, outputs=OUTPUTS).result()
         await handle.cancel()
-        assert (await handle.progress()).answers_failed == 248
-    assert [answer.failure and answer.failure.code for answer in result.answers.values()] == [None] * 2 + [
+        assert (await handle.progress()).answers_failed == 249
+    assert [answer.failure and answer.failure.code for answer in result.answers.values()] == [None] + [
         "cancelled"
-    ] * 248
+    ] * 249
     assert len(script.calls) <= 10
 
 
