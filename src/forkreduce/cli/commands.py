@@ -62,7 +62,9 @@ job_options = _options(
     click.argument("paths", metavar="FILE_OR_FOLDER...", nargs=-1, required=True, type=_PATH),
     click.option("--questions", "-q", required=True, type=_PATH, help="The checklist: .txt, .csv, .xlsx or .json."),
     settings_options,
-    click.option("--partial", is_flag=True, help="Read PDFs that have some scanned pages, and report those as unread."),
+    click.option(
+        "--partial", is_flag=True, help="Read files that have some scanned pages, and report those as unread."
+    ),
 )
 queue_option = click.option("--task-queue", metavar="NAME", default="forkreduce", help="The workers' task queue.")
 

@@ -93,7 +93,7 @@ def _summarise(result: Result) -> None:
     for notice in notices[:_NOTICES_SHOWN]:
         complain(notice)
     if any(failure.code == "scanned_pages" for failure in result.failures.values()):
-        complain("--partial reads the other pages of a PDF that has some scanned ones.")
+        complain("--partial reads the other pages of a file that has some scanned ones.")
     statuses = Counter(item.status.after_count for item in overview.answers)
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     verdict, colour = ("Complete", "green") if result.complete else ("Incomplete", "yellow")

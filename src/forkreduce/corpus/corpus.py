@@ -39,7 +39,7 @@ class Corpus:
         model: A Pydantic AI model, or a model string.
         paths: A file, a folder or a Document, or a list of those. Folders are read at any depth.
         outputs: Every type that the recipe or the reduce across documents will ask for.
-        partial: Read PDFs that have some scanned pages, as `load` does.
+        partial: Read files that have some scanned pages, as `load` does.
         options: The other options of `build`. The budget, the limits and the store are shared by all documents.
     """
 
