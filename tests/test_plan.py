@@ -16,7 +16,9 @@ from forkreduce import (
     Query,
     RunError,
     UnregisteredOutputError,
+    build,
 )
+from simulator import Simulator, Status
 
 from .support import Answer, Claim, Claims, Rows, Script, questions
 
@@ -235,6 +237,12 @@ async def test_a_403_about_one_query_does_not_stop_the_others():
 
     result = await Script(respond).session().map(questions(30)).run()
     assert [failure.query_id for failure in result.failures] == ["q1", "q4"]
+
+
+async def test_a_403_after_other_answers_is_not_taken_for_a_bad_key():
+    with Simulator(faults=lambda request: Status(403) if request.number == 2 else None) as sim:
+        result = await build(sim.model("automatic"), documents="A lease.", outputs=[Answer]).map(questions(30)).run()
+    assert [failure.code for failure in result.failures] == ["http_403"]
 
 
 async def test_a_raw_connection_error_and_a_validators_model_retry_are_retried():

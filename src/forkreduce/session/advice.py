@@ -63,15 +63,13 @@ class CacheWatch:
         self._wanted = wanted
         self._warmed = warmed
         self._misses = 0
-        self.replies = 0
-        self.hits = 0
+        self._hits = 0
 
     def observe(self, usage: RequestUsage, prefix_tokens: int) -> None:
-        self.replies += 1
-        self.hits += cache_hits(usage)
+        self._hits += cache_hits(usage)
         # A field that the provider left out keeps its class default, and is not in the instance.
         is_reported = "cache_read_tokens" in vars(usage) or "prompt_cache_hit_tokens" in usage.details
-        if self.hits or not (is_reported and self._wanted) or prefix_tokens < _CACHEABLE_TOKENS:
+        if self._hits or not (is_reported and self._wanted) or prefix_tokens < _CACHEABLE_TOKENS:
             return
         self._misses += 1
         if self._misses == _MISSES_BEFORE_WARNING:

@@ -51,7 +51,7 @@ class Calls:
         self.waits_for_first_reply = bool(warmup) and not self._opens_early
         self._cache_watch = CacheWatch(warmed=bool(warmup), wanted=sender.may_cache)
         self.forecast = Forecast(prefix, sender)
-        self._prefix_fits = False
+        self._has_replied = False
 
     async def room_in_budget(self) -> None:
         await self.ledger.room(output_is_capped=bool(self.sender.max_tokens))
@@ -103,11 +103,12 @@ class Calls:
         if self.gate:
             self.gate.open()
         self.forecast.learn_from(usage)
+        self._cache_watch.observe(usage, estimate_tokens(self.prefix.bytes))
 
     def result_of(self, query: Query[Any], reply: Reply) -> QueryResult[Any]:
         response, sent = reply.response, not reply.replayed
         parsed: BaseModel | Failure | None = parse(response, query.output, self.prefix) if response else reply.failure
-        self._prefix_fits |= bool(response) and self.prefix.is_shared_by(query)
+        self._has_replied |= bool(response) and self.prefix.is_shared_by(query)
         usage = RunUsage(requests=int(sent))
         if response and sent:
             usage.incr(response.usage)
@@ -134,7 +135,7 @@ class Calls:
     def _stop_if_fatal(self, query: Query[Any], failure: Failure) -> None:
         scope = current_scope()
         # Once other calls have been answered, a 403 is a guardrail's view of this one query.
-        is_guardrail = failure.code == "http_403" and self._cache_watch.replies
+        is_guardrail = failure.code == "http_403" and self._has_replied
         if failure.detail.get(STOPS_RUN) and not is_guardrail:
             scope.root.stop(failure)
         elif failure.code == "context_overflow" and self._prefix_overflows(query, failure):
@@ -142,7 +143,7 @@ class Calls:
 
     def _prefix_overflows(self, query: Query[Any], failure: Failure) -> bool:
         """Whether the prefix is too long, and not just this query's own text."""
-        if self._prefix_fits or not self.prefix.is_shared_by(query):
+        if self._has_replied or not self.prefix.is_shared_by(query):
             return False
         own_bytes = self.prefix.branch_bytes(query)
         if failure.detail.get("reported_tokens", 0) - own_bytes > failure.detail.get("limit", float("inf")):

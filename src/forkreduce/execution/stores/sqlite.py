@@ -57,7 +57,7 @@ class SqliteStore(Database):
 
     def _connect(self, mode: str = "rw") -> sqlite3.Connection:
         address = f"{self._path.as_uri()}?mode={mode}"
-        return sqlite3.connect(address, _LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(address, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=True)
 
     def _can_pass(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))
