@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic_ai.models import Model
 
 from .core.documents import Block
-from .core.errors import ForkReduceError
+from .core.errors import require_argument
 from .core.failures import Failure
 from .core.outputs import PlainText
 from .core.policy import Policy
@@ -117,7 +117,7 @@ async def map_reduce(
         progress: Show a progress line.
         options: `policy`, `store`, `model_settings` and the other options of `build` that say how calls are made.
     """
-    _require(isinstance(task, str) and task.strip(), "task must say what is to be done.")
+    require_argument(isinstance(task, str) and task.strip(), "task must say what is to be done.")
     if unknown := sorted(options.keys() - CallOptions.__annotations__.keys()):
         raise TypeError(f"map_reduce() got an unexpected keyword argument {unknown[0]!r}")
     mapper, reducer = (PlainText if output is str else output for output in (mapper, reducer))
@@ -130,10 +130,12 @@ async def map_reduce(
 
 def _queries(chunks: Iterable[object], prompt: str, output: type[BaseModel]) -> list[Query[Any]]:
     is_list = isinstance(chunks, Iterable) and not isinstance(chunks, str | bytes | Mapping | BaseModel)
-    _require(is_list, "chunks must be a list. split_text(text).blocks cuts a text into one.")
-    _require(isinstance(prompt, str) and "{item}" in prompt, "map_prompt must have {item} where the chunk goes.")
+    require_argument(is_list, "chunks must be a list. split_text(text).blocks cuts a text into one.")
+    require_argument(
+        isinstance(prompt, str) and "{item}" in prompt, "map_prompt must have {item} where the chunk goes."
+    )
     texts = list(map(_text_of, chunks))
-    _require(texts, "There are no chunks.")
+    require_argument(texts, "There are no chunks.")
     return [
         Query(_filled(prompt, item=text, index=str(number), count=str(len(texts))), output, f"chunk{number}")
         for number, text in enumerate(texts, 1)
@@ -141,7 +143,9 @@ def _queries(chunks: Iterable[object], prompt: str, output: type[BaseModel]) -> 
 
 
 def _text_of(chunk: object) -> str:
-    _require(not isinstance(chunk, bytes | os.PathLike), "A chunk must hold its text. load(path).blocks reads a file.")
+    require_argument(
+        not isinstance(chunk, bytes | os.PathLike), "A chunk must hold its text. load(path).blocks reads a file."
+    )
     if isinstance(chunk, Block):
         return chunk.text
     return chunk if isinstance(chunk, str) else one_line_json(chunk)
@@ -154,7 +158,7 @@ def _filled(prompt: str, **values: str) -> str:
 
 def _reduce_step(output: type[BaseModel], prompt: str, count: int) -> ReduceStep:
     is_usable = isinstance(prompt, str) and prompt.count(_OUTPUTS_FIELD) <= 1
-    _require(is_usable, f"reduce_prompt must be text, with {_OUTPUTS_FIELD} once at most.")
+    require_argument(is_usable, f"reduce_prompt must be text, with {_OUTPUTS_FIELD} once at most.")
     before, _, after = prompt.partition(_OUTPUTS_FIELD)
     traced = declares(output, "source_ids")
     step = ReduceStep(output, before.strip(), traced=traced, shows_questions=False, closing=after.strip())
@@ -163,7 +167,7 @@ def _reduce_step(output: type[BaseModel], prompt: str, count: int) -> ReduceStep
 
 def _with_concurrency(options: CallOptions, concurrency: int | None) -> CallOptions:
     if options.get("executor"):
-        _require(concurrency is None, "An executor has its own concurrency. Set it there.")
+        require_argument(concurrency is None, "An executor has its own concurrency. Set it there.")
         return options
     policy = options.get("policy") or Policy(concurrency=_CONCURRENCY)
     return {**options, "policy": policy if concurrency is None else replace(policy, concurrency=concurrency)}
@@ -187,8 +191,3 @@ def _result_of(run: RunResult[Any, Any]) -> MapReduceResult[Any, Any]:
 
 def _plain(output: object) -> object:
     return output.text if isinstance(output, PlainText) else output
-
-
-def _require(holds: object, message: str) -> None:
-    if not holds:
-        raise ForkReduceError(message, code="bad_argument")

@@ -42,7 +42,7 @@ class CitationRepair:
             raise ValueError("max_rounds must be a whole number, 0 or more")
         if isinstance(self.allowed_fields, str) or not self.allowed_fields:
             raise ValueError('allowed_fields must list at least one field name, such as ("quote",)')
-        object.__setattr__(self, "allowed_fields", tuple(self.allowed_fields))
+        self.allowed_fields = tuple(self.allowed_fields)
 
     def applies_to(self, output: type) -> bool:
         """Whether a value of this type has any field that may be repaired."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
@@ -40,6 +40,13 @@ class DocumentResult(Generic[T, R]):
     @cached_property
     def complete(self) -> bool:
         return self.failure is None and self.result is not None and self.result.complete
+
+
+def runs_of(
+    documents: Iterable[DocumentResult[Any, Any]], merge: RunResult[Any, Any] | None
+) -> list[RunResult[Any, Any]]:
+    """Every run that a corpus paid for: those of its documents, then the merge across them."""
+    return [run for run in (*(document.result for document in documents), merge) if run]
 
 
 @dataclass(repr=False)

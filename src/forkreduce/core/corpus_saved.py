@@ -11,10 +11,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from .corpus_results import CorpusResult, DocumentResult
-from .failures import Failure
 from .results import RunResult
 from .saved import reporting_damage, require_format, result_from_data, result_to_data
-from .saved_values import Json, adapter, json_bytes
+from .saved_values import Json, adapter, dump_failure, json_bytes, load_failure
 from .usage import UsageSummary
 
 FORMAT = "forkreduce.corpus"
@@ -50,13 +49,11 @@ def corpus_from_json(text: str | bytes, outputs: Sequence[type[BaseModel]]) -> C
 
 
 def _dump_document(document: DocumentResult[Any, Any]) -> Json:
-    failure = adapter(Failure | None).dump_python(document.failure, mode="json", fallback=repr)
-    return {"name": document.name, "failure": failure, "result": _dump_run(document.result)}
+    return {"name": document.name, "failure": dump_failure(document.failure), "result": _dump_run(document.result)}
 
 
 def _load_document(row: Json, outputs: Sequence[type[BaseModel]]) -> DocumentResult[Any, Any]:
-    failure = adapter(Failure | None).validate_python(row["failure"])
-    return DocumentResult(row["name"], _load_run(row["result"], outputs), failure)
+    return DocumentResult(row["name"], _load_run(row["result"], outputs), load_failure(row["failure"]))
 
 
 def _dump_run(run: RunResult[Any, Any] | None) -> Json | None:

@@ -31,6 +31,11 @@ class CacheMissWarning(UserWarning):
     """Many calls shared a large prefix, and the provider read none of it from its cache."""
 
 
+def require_argument(holds: object, message: str) -> None:
+    if not holds:
+        raise ForkReduceError(message, code="bad_argument")
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn a failed import into a one-line install hint."""

@@ -18,6 +18,7 @@ from uuid import UUID
 from pydantic import AnyHttpUrl, AnyUrl, BaseModel, ConfigDict, HttpUrl, TypeAdapter, ValidationError
 
 from .errors import ForkReduceError
+from .failures import Failure
 from .outputs import DiscardExplanations, PlainText
 from .walk import fields_of, path_of, schema_nodes
 
@@ -42,6 +43,14 @@ def adapter(kind: Any) -> TypeAdapter[Any]:
 def json_bytes(data: object) -> bytes:
     """UTF-8 that stays readable. Half of a surrogate pair, which a model can emit, becomes its JSON escape."""
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def dump_failure(failure: Failure | None) -> Any:
+    return adapter(Failure | None).dump_python(failure, mode="json", fallback=repr)
+
+
+def load_failure(data: Json | None) -> Any:
+    return adapter(Failure | None).validate_python(data)
 
 
 def dump_output(output: BaseModel) -> Json:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, Unpack
 from pydantic import BaseModel
 from pydantic_ai.models import Model
 
-from ..core.corpus_results import CorpusFinished, CorpusResult, DocumentReady, DocumentResult
+from ..core.corpus_results import CorpusFinished, CorpusResult, DocumentReady, DocumentResult, runs_of
 from ..core.estimate import Estimate
 from ..core.scope import RunScope, report_to_enclosing_run, require_no_loop
 from ..core.stream import Stream
@@ -132,7 +132,7 @@ class Corpus:
             documents = await run_in_order(self._entries, run_one, setup.policy.concurrency, setup.pack)
             runner.raise_if_recipe_is_broken()
             merge = await merge_documents(setup.bare_session()._world, step, documents) if step else None
-        runs = [run for run in (*(document.result for document in documents), merge) if run]
+        runs = runs_of(documents, merge)
         calls = [call for run in runs for call in run.results]
         report_to_enclosing_run(calls, [failure for run in runs for failure in run.failures])
         usage = UsageSummary.of(calls)

@@ -48,7 +48,7 @@ async def merge_documents(
                 await reducing.run()
         except Exception as error:
             failures.append(permanent("hook_error", describe(error)))
-    calls, merged = [replace(call, messages=[]) for call in reducing.calls], reducing.outcome().output
+    calls, merged = [replace(call, messages=[]) for call in reducing.calls], reducing.output
     failures += reducing.failures
     record = RoundRecord(1, calls, [], merged, reducing.report, failures)
     usage = UsageSummary.of(calls)

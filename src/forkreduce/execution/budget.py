@@ -27,6 +27,9 @@ class Amount:
             self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, self.cost + other.cost
         )
 
+    def __mul__(self, factor: float) -> Amount:
+        return Amount(self.input_tokens * factor, self.output_tokens * factor, self.cost * factor)
+
 
 class Ledger:
     """A call starts only if the most that those in flight can spend leaves the total under every ceiling.
@@ -47,7 +50,7 @@ class Ledger:
 
     @property
     def needs_bounds(self) -> bool:
-        return self.budget != Budget(max_requests=self.budget.max_requests)
+        return any(most is not None for name, most in vars(self.budget).items() if name != "max_requests")
 
     @property
     def left(self) -> Budget:

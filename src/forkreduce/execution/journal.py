@@ -15,7 +15,7 @@ from ..core.prefix import Prefix, digest
 from ..core.query import Query
 from ..core.reply import Reply
 from ..core.saved_messages import dump_messages, load_messages
-from ..core.saved_values import adapter, json_bytes
+from ..core.saved_values import adapter, dump_failure, json_bytes
 from .stores import Store
 from .waiting import Waiters
 
@@ -115,7 +115,7 @@ class Journal:
                 "query_id": query.id,
                 "tail": self._prefix.tail(query),
                 "response": dump_messages([reply.response])[0] if reply.response else None,
-                "failure": adapter(Failure | None).dump_python(reply.failure, mode="json", fallback=repr),
+                "failure": dump_failure(reply.failure),
             }
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core.checks import CheckFailure, CheckReport, Locating, Mending, OnFailure, Repair, Selective
+from ..core.checks import Check, CheckFailure, CheckReport, Locating, Mending, OnFailure, Repair, Selective
 from ..core.documents import Span
 from ..core.failures import Failure, describe, permanent
 from ..core.query import QueryResult
@@ -42,7 +42,7 @@ class Checking:
         self._conclude([(step, failures) for step, failures in faults if failures])
 
     async def _check(self, step: CheckStep) -> list[CheckFailure]:
-        return await self._world.run_check(step.check, self.result.output)
+        return await run_check(self._world, step.check, self.result.output)
 
     async def _repaired(self, step: CheckStep) -> list[CheckFailure]:
         failures = await self._check_and_mend(step)
@@ -97,6 +97,10 @@ class Checking:
         self.report = CheckReport(
             result.query_id, result.round, left, self._repairs, action or ("repaired" if changed else "ok")
         )
+
+
+async def run_check(world: World, check: Check, output: Any) -> list[CheckFailure]:
+    return list(await resolved(check(output, documents=world.prefix.documents)) or ())
 
 
 async def locate(world: World, steps: Sequence[CheckStep], output: Any) -> dict[str, list[Span]]:

@@ -115,8 +115,10 @@ def _entries(answer: QueryResult[Any], name: str) -> list[tuple[str, Any, bool]]
 
 def list_field(output: type[Any], each: str | None) -> str | None:
     """The field whose entries are inputs. `"items"` also means a type's only list of models, whatever its name."""
+    if each is None:
+        return None
     lists = {name: item for name, field in output.model_fields.items() if (item := _item_type(field.annotation))}
-    if each is None or each in lists:
+    if each in lists:
         return each
     of_models = [name for name, item in lists.items() if isinstance(item, type) and issubclass(item, BaseModel)]
     return of_models[0] if each == "items" and len(of_models) == 1 else None

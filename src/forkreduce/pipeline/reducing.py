@@ -13,7 +13,7 @@ from ..core.outputs import DiscardExplanations
 from ..core.query import Query, QueryResult
 from ..core.reports import ReduceOutcome, ReduceReport
 from ..core.scope import resolved, settle_all
-from .checking import locate
+from .checking import locate, run_check
 from .inputs import Inputs
 from .joining import can_join, joined, without_rows_citing
 from .prompts import reasons_tail, unanswered_note
@@ -46,7 +46,6 @@ class Reducing:
         self._reason_calls: list[QueryResult[Any]] = []
         self._own_failures: list[Failure] = []
         self._invalid_refs: list[str] = earlier._invalid_refs if earlier else []
-        self._already_offered: int = earlier._offered if earlier else 0
         self._offered: int = len(inputs.by_id)
         self._action = ""
         self._earlier = earlier
@@ -64,17 +63,22 @@ class Reducing:
         return [*self._tree.failures, *self._own_failures]
 
     @property
+    def output(self) -> Any:
+        return self.merge and self.merge.output
+
+    @property
     def fatal(self) -> bool:
         return any(failure.code not in _HARMLESS for failure in self.failures)
 
     def outcome(self) -> ReduceOutcome[Any]:
         calls, failure = self.calls, next(iter(self.failures), None)
         total = calls[-1].charged_with(calls[:-1]) if calls else None
-        output = self.merge and self.merge.output
-        return ReduceOutcome(output, self.report, total, calls, failure, self.fatal, self.report.reasons, self._action)
+        return ReduceOutcome(
+            self.output, self.report, total, calls, failure, self.fatal, self.report.reasons, self._action
+        )
 
     async def run(self) -> None:
-        fresh = list(self._inputs.by_id.values())[self._already_offered :]
+        fresh = list(self._inputs.by_id.values())[self._earlier._offered if self._earlier else 0 :]
         if self._earlier and not fresh:  # The policy has already had its say on this merge.
             self.report = self._inputs.with_gaps(self._earlier.report)
             return
@@ -126,7 +130,7 @@ class Reducing:
         self.report = replace(
             self._inputs.with_gaps(report),
             invalid_refs=list(dict.fromkeys([*self._invalid_refs, *report.invalid_refs])),
-            check_failures=[fault for check in checks for fault in await self._world.run_check(check, output)],
+            check_failures=[fault for check in checks for fault in await run_check(self._world, check, output)],
         )
 
     async def _carry_out(self, action: object, pass_number: int) -> bool:

@@ -88,7 +88,7 @@ class Round:
         )
         await self.reducing.run()
         self._stop_if_strict(self.reducing.failures)
-        current_scope().emit(MergeReady(self.number, self.reducing.outcome().output, self.reducing.report))
+        current_scope().emit(MergeReady(self.number, self.reducing.output, self.reducing.report))
 
     async def follow_up(self, merged: Any, answers: dict[str, QueryResult[Any]]) -> Sequence[Query[Any]]:
         if self._steps.follow_up is None or self.ends_run or self.number >= self._steps.max_rounds:

@@ -83,7 +83,7 @@ class PlanRun:
 
     def _merged(self, rounds: Sequence[Round]) -> Any:
         reducing = self._latest_reducing(rounds)
-        return reducing.merge.output if reducing and reducing.merge else None
+        return reducing and reducing.output
 
     def _result(self) -> RunResult[Any, Any]:
         records = [round.record(self._merged(self._rounds[: round.number])) for round in self._rounds]

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..core.checks import Check, CheckFailure, Locating
+from ..core.checks import Locating
 from ..core.estimate import Estimate
 from ..core.policy import Policy
 from ..core.prefix import Prefix
@@ -34,8 +34,6 @@ class World(Protocol):
 
     async def ask_each(self, queries: Sequence[Query[Any]], then: OnAnswer) -> None:
         """Answer them together, and pass each result on as soon as it is there."""
-
-    async def run_check(self, check: Check, output: Any) -> list[CheckFailure]: ...
 
     def estimate(self, queries: Sequence[Query[Any]], reply_tokens: int, *, warm: bool = False) -> Estimate:
         """What asking them would spend. `warm` means that earlier calls of the plan have filled the cache."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ..core.corpus_results import CorpusResult, DocumentResult, qualified
+from ..core.corpus_results import CorpusResult, DocumentResult, qualified, runs_of
 from ..core.errors import ForkReduceError
 from ..core.results import RunResult
 from ..core.usage import UsageSummary
@@ -33,7 +33,7 @@ class Overview:
             reviews, merge, runs = [review_of(result)], None, [result]
         elif isinstance(result, CorpusResult):
             reviews, merge = list(map(_review, result.documents.values())), _merge(result)
-            runs = [run for run in (*(each.result for each in result.documents.values()), result.merge) if run]
+            runs = runs_of(result.documents.values(), result.merge)
         else:
             raise ForkReduceError(f"A report needs a RunResult or a CorpusResult, not {type(result).__name__}.")
         is_corpus = len(reviews) != 1 or merge is not None

@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..citations import CitationCheck
-from ..core.checks import Check, CheckFailure, Locating
+from ..core.checks import Locating
 from ..core.estimate import Estimate
 from ..core.events import CallFinished
 from ..core.failures import TOO_LARGE, FailureKind
 from ..core.policy import Policy
 from ..core.query import BatchQuery, Query, QueryResult
-from ..core.scope import Ticket, current_scope, current_ticket, resolved, settle_all
+from ..core.scope import Ticket, current_scope, current_ticket, settle_all
 from ..core.text import estimate_tokens
 from ..execution.executor import Executor, retry_of
 from ..models.choice import context_window
@@ -56,9 +56,6 @@ class Answering:
 
     def progress(self) -> Progress:
         return Progress()
-
-    async def run_check(self, check: Check, output: Any) -> list[CheckFailure]:
-        return list(await resolved(check(output, documents=self.prefix.documents)) or ())
 
     async def ask_each(self, queries: Sequence[Query[Any]], then: OnAnswer) -> None:
         async def answer(query: Query[Any]) -> None:

@@ -44,7 +44,7 @@ class Forecast:
             one = Amount(
                 input_tokens, output_tokens, self._sender.pricer.at_most(input_tokens, output_tokens) if priced else 0
             )
-        return sum((one for _ in self._models), Amount())
+        return one * len(self._models)
 
     def likely_cost(self, query: Query[Any]) -> float:
         """That of the latest reply or, before the first, of sending the prompt cold."""

@@ -13,7 +13,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage
 
 from ..core.documents import Document, DocumentIndex
-from ..core.errors import ForkReduceError
+from ..core.errors import ForkReduceError, require_argument
 from ..core.policy import Policy
 from ..core.prefix import OutputMode, Prefix
 from ..core.text import estimate_tokens
@@ -78,12 +78,12 @@ class Setup:
         show_meta: Sequence[str] = (),
         instrument: Instrument = None,
     ) -> None:
-        _require(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
-        _require(isinstance(pack, int) and pack >= 1, "pack must be a whole number, 1 or more.")
-        _require(oversize in ("warn", "split"), 'oversize must be "warn" or "split".')
-        _require(isinstance(instructions, str), "instructions must be text.")
-        _require(isinstance(policy, Policy | None), "policy must be a Policy.")
-        _require(not isinstance(outputs, type), "outputs must be a list of types.")
+        require_argument(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
+        require_argument(isinstance(pack, int) and pack >= 1, "pack must be a whole number, 1 or more.")
+        require_argument(oversize in ("warn", "split"), 'oversize must be "warn" or "split".')
+        require_argument(isinstance(instructions, str), "instructions must be text.")
+        require_argument(isinstance(policy, Policy | None), "policy must be a Policy.")
+        require_argument(not isinstance(outputs, type), "outputs must be a list of types.")
         self.model = resolve_model(model)
         self.instructions = instructions
         self.outputs = tuple(outputs)
@@ -162,7 +162,7 @@ class Setup:
         name = self.model.model_name
         if self.output_mode == "native":
             is_able = all(member.profile.get("supports_json_schema_output") for member in members(self.model))
-            _require(is_able, f'{name} has no native output. Use output_mode="tools" or "prompted".')
+            require_argument(is_able, f'{name} has no native output. Use output_mode="tools" or "prompted".')
         has_cap = self.ledger.budget.max_cost is not None
         if has_cap and Pricer(self.model, self.policy.price).of_usage(RequestUsage(input_tokens=1)) is None:
             message = f"max_cost needs a price, and none is known for {name}. Give Policy(price=Price(input, output))."
@@ -172,8 +172,3 @@ class Setup:
 def _is_cacheable(prefix: Prefix) -> bool:
     """Where it is not, a warm-up would only cost time."""
     return estimate_tokens(prefix.bytes) >= LEAST_CACHED
-
-
-def _require(holds: bool, message: str) -> None:
-    if not holds:
-        raise ForkReduceError(message, code="bad_argument")

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_ai.messages import ModelResponse
 
-from ..core.checks import Check, CheckFailure
 from ..core.estimate import Estimate
 from ..core.failures import Failure
 from ..core.policy import Policy
 from ..core.prefix import Prefix
 from ..core.query import BatchQuery, ContextWarning, Query, QueryResult
-from ..core.scope import resolved, settle_all
+from ..core.scope import settle_all
 from ..pipeline.estimating import estimate_reduce, stand_in
 from ..pipeline.prompts import combine_request, keep_quotes_hint
 from ..pipeline.provenance import Input
@@ -65,9 +64,6 @@ class SplitAnswering:
         total = sum((part.estimate(plain, reply_tokens, warm=warm) for part in self.parts), total)
         total = sum((estimate_reduce(self, _combining(query), answers, reply_tokens) for query in plain), total)
         return total.assuming("a question is asked of each part of a split document, and then combined")
-
-    async def run_check(self, check: Check, output: Any) -> list[CheckFailure]:
-        return list(await resolved(check(output, documents=self.prefix.documents)) or ())
 
     async def ask(self, query: Query[Any]) -> QueryResult[Any]:
         if not _needs_text(query):

@@ -17,7 +17,7 @@ from temporalio.client import Client, WorkflowFailureError, WorkflowQueryFailedE
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...core.corpus_results import CorpusResult, DocumentResult
+from ...core.corpus_results import CorpusResult, DocumentResult, runs_of
 from ...core.errors import ForkReduceError
 from ...core.failures import Failure
 from ...core.policy import Budget
@@ -101,7 +101,7 @@ class RunHandle(Generic[R]):
         documents = {row.name: await document_of(self._store, row, self._outputs) for row in rows}
         async for skipped in chain(self._store, Page[Assignment], standing.pages):
             documents[skipped.name] = DocumentResult(skipped.name, None, skipped.failure or standing.stopped)
-        runs = [run for run in (*(document.result for document in documents.values()), merge) if run]
+        runs = runs_of(documents.values(), merge)
         usage = UsageSummary.of(call for run in runs for call in run.results)
         usage.wall_ms = standing.wall_seconds * 1000
         return CorpusResult(documents, usage, merge, standing.model_name)

@@ -12,11 +12,12 @@ from typing import Any
 
 from ...core.failures import Failure
 from ...core.policy import Policy
+from ...core.saved_values import load_failure
 from ...execution.budget import Amount, Ledger
 from ...execution.slots import Slot, Slots
 from ...execution.waiting import Waiters, now
 from .limit_lending import Use
-from .plain_data import load_error, load_failure
+from .plain_data import load_error
 from .signals import Post
 
 _LEASE_SECONDS = 30.0

@@ -13,10 +13,11 @@ from functools import partial
 from typing import Any
 
 from ...core.policy import Policy
+from ...core.saved_values import dump_failure
 from ...execution.budget import Amount, Ledger
 from ...execution.slots import Slot, Slots
 from ...execution.waiting import now
-from .plain_data import dump_error, dump_failure
+from .plain_data import dump_error
 from .signals import Post
 
 _LEASE_SIZES = (32, 8, 2)
@@ -45,10 +46,6 @@ class Use:
         self.lost_cost += most.cost
 
 
-def _times(amount: Amount, factor: float) -> Amount:
-    return Amount(*(part * factor for part in astuple(amount)))
-
-
 class _Treasury(Ledger):
     def _is_crowded(self) -> bool:
         """Requests count too, as a lease may come back unused."""
@@ -56,13 +53,13 @@ class _Treasury(Ledger):
 
     def enlarge(self, bound: Amount, shares: int) -> tuple[int, Amount]:
         """Turn a reserved call into several, if every slot could have as many. Gives their number and each's bound."""
-        each = _times(bound, _HEADROOM)
+        each = bound * _HEADROOM
         for calls in _LEASE_SIZES:
-            most = sum(self._in_flight, self.spent + _times(each, calls * shares))
+            most = sum(self._in_flight, self.spent + each * (calls * shares))
             usage = self.budget.usage(self.requests + calls * shares, *astuple(most))
             if all(used < ceiling for used, ceiling in usage.values()):
                 self._in_flight.remove(bound)
-                self._in_flight.append(_times(each, calls))
+                self._in_flight.append(each * calls)
                 self.requests += calls - 1
                 return calls, each
         return 1, bound
@@ -70,7 +67,7 @@ class _Treasury(Ledger):
     def take_back(self, calls: int, each: Amount, use: Use) -> None:
         self.requests -= calls - use.requests
         self.allow_for_lost_reply(use.lost_cost)
-        self.settle(_times(each, calls), Amount(*use.spent))
+        self.settle(each * calls, Amount(*use.spent))
 
 
 class Lender:
@@ -144,7 +141,7 @@ class Account:
 
     def use_of(self, number: int, calls: int, each: Amount) -> asyncio.Future[Use]:
         self.post("lease", number, calls, astuple(each))
-        self._out[number] = asyncio.get_running_loop().create_future(), _times(each, calls), calls
+        self._out[number] = asyncio.get_running_loop().create_future(), each * calls, calls
         return self._out[number][0]
 
     def give_back(self, number: int, use: dict[str, Any]) -> None:

@@ -11,9 +11,9 @@ from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_
 
 from ...core.failures import Failure, FailureKind
 from ...core.policy import Policy
+from ...core.saved_values import load_failure
 from ...execution.warmup import Gate
 from .heartbeat import HEARTBEAT_TIMEOUT, call_timeout
-from .plain_data import load_failure
 from .query_activity import (
     QueryActivityInput,
     QueryActivityOutput,

@@ -10,13 +10,12 @@ from pydantic import BaseModel
 from pydantic_ai.messages import ModelMessage, ModelRequestAttempt
 
 from ...core.errors import ForkReduceError, UnregisteredOutputError
-from ...core.failures import Failure
 from ...core.prefix import Prefix
 from ...core.query import BatchQuery, Query
 from ...core.reply import Reply
 from ...core.saved import require_format
 from ...core.saved_messages import dump_messages, load_messages
-from ...core.saved_values import Json, adapter
+from ...core.saved_values import Json, dump_failure, load_failure
 
 _FORMAT = "forkreduce.branch"
 _VERSION = 1
@@ -92,11 +91,3 @@ def load_error(data: list[Any]) -> Exception:
     name, message, is_ours = data
     error: Exception = type(name, (ForkReduceError if is_ours else Exception,), {})(message)
     return error
-
-
-def dump_failure(failure: Failure | None) -> Any:
-    return adapter(Failure | None).dump_python(failure, mode="json", fallback=repr)
-
-
-def load_failure(data: Json | None) -> Any:
-    return adapter(Failure | None).validate_python(data)

@@ -17,14 +17,14 @@ from ...core.failures import Failure, describe, permanent
 from ...core.policy import Policy
 from ...core.prefix import digest
 from ...core.query import Query, QueryResult
-from ...core.saved_values import json_bytes
+from ...core.saved_values import dump_failure, json_bytes
 from ...core.scope import RunScope
 from ...pipeline.steps import named
 from ...session import Session
 from ...session.answering import Answering
 from . import registry
 from .heartbeat import call_seconds, heartbeats
-from .plain_data import dump_branch, dump_failure, load_branch, output_named
+from .plain_data import dump_branch, load_branch, output_named
 from .retry_hints import SharedPause
 from .sandbox import admit_to_sandbox
 

@@ -12,9 +12,9 @@ from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
 
 from ...core.failures import Failure
+from ...core.saved_values import dump_failure, load_failure
 from ...core.scope import RunScope
 from . import parcels
-from .plain_data import dump_failure, load_failure
 
 MAIL = "mail"
 

@@ -187,9 +187,9 @@ class _RemoteAnswering(Answering):
 
     async def recall(self, query: Query[Any]) -> QueryResult[Any] | Query[Any]:
         """A later leg must form the same packs, though the store has their answers by then."""
-        key, tape = self._key("recall", query), self._setup.tape
-        if self.pack == 1 or key in self._recalled:
+        if self.pack == 1 or (key := self._key("recall", query)) in self._recalled:
             return await super().recall(query)
+        tape = self._setup.tape
         self._recalled.add(key)
         if tape.has(key):
             return self._from_tape(key, query) or query
