@@ -1,4 +1,4 @@
-"""Time a quote check on one 400 KB block, here and in the published package of the same name.
+"""Measure the CPU time of a quote check on one 400 KB block, here and in the published package of the same name.
 
     python -m benchmarks.quotes DATA_FOLDER [PEER_PYTHON]
 
@@ -43,9 +43,9 @@ def measure(text):
 
     def milliseconds(name, documents):
         answer, check = Answer(quote=QUOTES[name], block_id="b1"), CitationCheck()
-        started = time.perf_counter()
+        started = time.process_time()
         failures = check(answer, documents=documents)
-        elapsed = time.perf_counter() - started
+        elapsed = time.process_time() - started
         assert bool(failures) == (name == "changed word"), failures
         return elapsed * 1000
 

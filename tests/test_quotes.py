@@ -163,6 +163,11 @@ def test_other_wording_is_neither_verified_nor_mended(source, quote):
     assert mend(cite(quote), documents) == cite(quote)
 
 
+def test_a_quote_of_common_words_is_found_late_in_a_long_block():
+    [span] = spans_of(cite("is the fee"), index("the cost is the tax. " * 3000 + "It is\n the  fee."))
+    assert span.text == "is\n the  fee"
+
+
 def test_a_strike_reaches_over_the_blocks_that_it_was_cut_into():
     [failure] = CHECK(cite("Seller may cancel", "b2"), documents=index("~~First.", "Seller may cancel.", "Last.~~"))
     assert "struck out" in failure.message

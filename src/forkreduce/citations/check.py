@@ -78,7 +78,7 @@ def _faults(quote: str, block_id: str, sources: Sources) -> Iterator[tuple[str, 
         yield "empty_block_id", f"The block id is empty.{_hint(quote, block_id, sources)}"
     elif block_id not in sources.by_block:
         yield "unknown_block", f"There is no block {quoted(block_id)}.{_hint(quote, block_id, sources)}"
-    elif not sources.verifies(quote, block_id):
+    elif not any(sources.find(quote, block_id)):
         yield "quote_not_found", f"{_why_not(quote, block_id, sources)}{_hint(quote, block_id, sources)}"
 
 

@@ -11,8 +11,6 @@ Fold = Callable[[str], str]
 """Simplifies text one character at a time, so that `fold(a + b) == fold(a) + fold(b)`."""
 
 _CHUNK = 512
-# Bounds the time spent on a quote such as "0" in a table of figures. Giving up can only fail a quote.
-_MOST_HITS = 2000
 
 
 class Translation(dict[int, str]):
@@ -28,9 +26,7 @@ class Translation(dict[int, str]):
 
 def find_all(text: str, needle: str, start: int, stop: int) -> Iterator[int]:
     """Each offset from `start` up to `stop` at which `needle` begins."""
-    for _ in range(_MOST_HITS if needle else 0):
-        if (start := text.find(needle, start, stop + len(needle) - 1)) < 0:
-            return
+    while needle and (start := text.find(needle, start, stop + len(needle) - 1)) >= 0:
         yield start
         start += 1
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
-from ..core.documents import Block, Span
+from ..core.documents import Block
 
 _LINE = re.compile(r"\S(?:[^\n\r]*\S)?")
 _NUMBER = re.compile(r"(?<!\d)\d{1,5}(?!\d)")
@@ -19,13 +20,20 @@ _MARGIN_LINES = 4
 _SHORTEST_PAGE = 500
 
 
-def is_page_number(line: Span) -> bool:
+class Line(NamedTuple):
+    block: str
+    page: int | None
+    start: int
+    text: str
+
+
+def is_page_number(line: Line) -> bool:
     return bool(_NUMBER.fullmatch(line.text) or _PAGE_LABEL.fullmatch(line.text))
 
 
-def margin_lines(document: str, blocks: Sequence[Block]) -> set[Span]:
+def margin_lines(blocks: Iterable[Block]) -> set[Line]:
     lines = [
-        Span(document, page, block.block_id, *line.span(), line[0])
+        Line(block.block_id, page, line.start(), line[0])
         for block in blocks
         for page in [block.page]
         for line in _LINE.finditer(block.text)
@@ -33,18 +41,15 @@ def margin_lines(document: str, blocks: Sequence[Block]) -> set[Span]:
     if any(line.page is not None for line in lines):
         return set(_at_page_edges([list(page) for _, page in groupby(lines, lambda line: line.page)]))
     labels = [line for line in lines if _PAGE_LABEL.fullmatch(line.text)]
-    margins = {*labels, *_counting_up(lines), *_numbering_blocks(lines)}
-    for _ in range(_MARGIN_LINES - 1 if margins else 0):
-        margins.update(_recurring_beside(margins, lines))
-    return margins
+    return _with_recurring_beside({*labels, *_counting_up(lines), *_numbering_blocks(lines)}, lines)
 
 
-def _at_page_edges(pages: list[list[Span]]) -> Iterator[Span]:
+def _at_page_edges(pages: list[list[Line]]) -> Iterator[Line]:
     """Lines at the top or foot of a page that give its number, or recur on other pages."""
     edges = [page[:_MARGIN_LINES] + page[-_MARGIN_LINES:] for page in pages]
     pages_with = Counter(form for edge in edges for form in {form for line in edge for form in _forms(line)})
 
-    def in_margin(line: Span) -> bool:
+    def in_margin(line: Line) -> bool:
         if line.text == str(line.page) or _PAGE_LABEL.fullmatch(line.text):
             return True
         # A stock phrase can end a few pages by chance. A header stands on at least every other page.
@@ -56,7 +61,7 @@ def _at_page_edges(pages: list[list[Span]]) -> Iterator[Span]:
         yield from takewhile(in_margin, reversed(page[-_MARGIN_LINES:]))
 
 
-def _forms(line: Span) -> Iterator[tuple[str, int, str]]:
+def _forms(line: Line) -> Iterator[tuple[str, int, str]]:
     """What stays the same from page to page: the whole line, or all but a number that keeps step with the page."""
     if len(line.text) > 300:
         return
@@ -66,7 +71,7 @@ def _forms(line: Span) -> Iterator[tuple[str, int, str]]:
         yield line.text[: number.start()], int(number[0]) - (line.page or 0), line.text[number.end() :]
 
 
-def _counting_up(lines: list[Span]) -> Iterator[Span]:
+def _counting_up(lines: list[Line]) -> Iterator[Line]:
     """In text without pages: numbers alone on a line that count up, a page's length apart."""
     previous, distance = None, 0
     for line in lines:
@@ -78,14 +83,17 @@ def _counting_up(lines: list[Span]) -> Iterator[Span]:
         previous, distance = line, 0
 
 
-def _recurring_beside(margins: set[Span], lines: list[Span]) -> list[Span]:
-    """In text without pages: a line that stands next to the margins three times or more."""
-    beside = {line for pair in pairwise(lines) for line, other in (pair, pair[::-1]) if other in margins}
-    uses = Counter(line.text for line in beside)
-    return [line for line in beside if uses[line.text] >= 3]
+def _with_recurring_beside(margins: set[Line], lines: list[Line]) -> set[Line]:
+    """In text without pages: add the lines that stand next to the margins three times or more."""
+    found = {index for index, line in enumerate(lines) if line in margins}
+    for _ in range(_MARGIN_LINES - 1):
+        beside = {near for index in found for near in (index - 1, index + 1) if 0 <= near < len(lines)}
+        uses = Counter(lines[index].text for index in beside)
+        found.update(index for index in beside if uses[lines[index].text] >= 3)
+    return {lines[index] for index in found}
 
 
-def _numbering_blocks(lines: list[Span]) -> Iterator[Span]:
+def _numbering_blocks(lines: list[Line]) -> Iterator[Line]:
     """In a list of pages: a first or last line that gives the number in the block's id, such as 3 in `b3`."""
     for block_id, group in groupby(lines, lambda line: line.block):
         first, *rest = group

@@ -37,11 +37,12 @@ def _candidates(needle: str, reading: Reading, block_id: str | None) -> Iterator
     """Aligning is slow, so only the windows that share most characters with the needle are aligned."""
     first, stop = reading.range_of(block_id)
     step = max(len(needle), 32)
-    starts = range(first, stop, step)
-    windows = [reading.text[start : min(start + 2 * step, stop)] for start in starts]
+    text = reading.text[first:stop]
+    windows = [text[start : start + 2 * step] for start in range(0, len(text), step)]
     for window, _, index in process.extract(needle, windows, scorer=LCSseq.similarity, limit=_SHORTLIST):
         if aligned := fuzz.partial_ratio_alignment(needle, window):
-            passage = Passage(reading, starts[index] + aligned.dest_start, starts[index] + aligned.dest_end)
+            start = first + index * step
+            passage = Passage(reading, start + aligned.dest_start, start + aligned.dest_end)
             yield fuzz.ratio(needle, passage.text), passage
 
 

@@ -7,15 +7,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, islice
 
 from ..core.documents import Block, Span
 from .boundaries import is_boundary
-from .folding import Folded, find_all
+from .folding import Folded
+from .spacing import find_words
 from .typography import respelled, skeleton
 
 # The bound keeps two stray marks from striking out the pages between them.
 _STRUCK = re.compile(r"~~(?=[^\s~])(?:(?!~~).){1,20000}(?<=\S)~~", re.DOTALL)
+# Bounds the time spent on a quote such as "0" in a table of figures. Giving up can only fail a quote.
+_MOST_HITS = 2000
 
 
 @dataclass(frozen=True)
@@ -57,22 +60,15 @@ class Reading:
     def block_at(self, offset: int) -> str:
         return self._pieces[bisect_right(self._starts, offset) - 1].block
 
-    def verbatim(self, quote: str, block_id: str | None) -> Iterator[Passage]:
-        """Passages that equal the quote to the character. This needs no normalised copy."""
-        for start in find_all(self.text, quote, *self.range_of(block_id)):
-            if self._stands_alone(start, start + len(quote)):
-                yield Passage(self, start, start + len(quote))
-
     def exact(self, quote: str, block_id: str | None) -> Iterator[Passage]:
         """Passages that equal the quote once whitespace is collapsed."""
-        words = quote.split()
-        for start, end in self._unspaced.find(quote, *self.range_of(block_id)):
-            if self._stands_alone(start, end) and self.text[start:end].split() == words:
+        for start, end in islice(find_words(self.text, quote, *self.range_of(block_id)), _MOST_HITS):
+            if self._stands_alone(start, end):
                 yield Passage(self, start, end)
 
     def retyped(self, quote: str, block_id: str | None) -> Iterator[Passage]:
         """Passages that differ from the quote in typography alone."""
-        for start, end in self._skeleton.find(quote, *self.range_of(block_id)):
+        for start, end in islice(self._skeleton.find(quote, *self.range_of(block_id)), _MOST_HITS):
             found = is_boundary(self.text, end) and respelled(quote, self.text, start, end)
             if found and self._stands_alone(*found):
                 yield Passage(self, *found)
@@ -104,16 +100,8 @@ class Reading:
 
     @cached_property
     def _struck(self) -> list[tuple[int, int]]:
-        return [match.span() for match in _STRUCK.finditer(self.text)]
-
-    @cached_property
-    def _unspaced(self) -> Folded:
-        return Folded(self.text, _without_whitespace)
+        return [match.span() for match in _STRUCK.finditer(self.text)] if "~" in self.text else []
 
     @cached_property
     def _skeleton(self) -> Folded:
         return Folded(self.text, skeleton)
-
-
-def _without_whitespace(text: str) -> str:
-    return "".join(text.split())

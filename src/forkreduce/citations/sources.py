@@ -5,12 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
 from ..core.documents import Block, Document, DocumentIndex, Span
-from .margins import is_page_number, margin_lines
+from .margins import Line, is_page_number, margin_lines
 from .reading import Passage, Reading
 
 Matcher = Callable[[Reading, str, str | None], Iterator[Passage]]
@@ -34,22 +33,20 @@ class Stretch:
     @cached_property
     def _across_pages(self) -> list[Reading]:
         """A quote may leave out the margins, or keep the page number and leave out the rest."""
-        margins = margin_lines(self._document, list(self.blocks.values()))
+        margins = margin_lines(self.blocks.values())
         running = {line for line in margins if not is_page_number(line)}
         return [self._without(lines) for lines in ([margins] if running == margins else [margins, running]) if lines]
 
-    def _without(self, lines: set[Span]) -> Reading:
-        skipped = defaultdict(list)
-        for line in sorted(lines, key=lambda line: line.start):
-            skipped[line.block].append(line)
-        pieces = []
-        for block_id, block in self.blocks.items():
-            rest = Span(self._document, block.page, block_id, 0, len(block.text), block.text)
-            start = 0
-            for line in skipped.get(block_id, ()):
-                pieces.append(replace(rest, start=start, end=line.start, text=block.text[start : line.start]))
-                start = line.end
-            pieces.append(replace(rest, start=start, text=block.text[start:]) if start else rest)
+    def _without(self, lines: set[Line]) -> Reading:
+        cuts = defaultdict(list)
+        for line in sorted(lines):
+            cuts[line.block] += [line.start, line.start + len(line.text)]
+        pieces = [
+            Span(self._document, block.page, block_id, start, end, block.text[start:end])
+            for block_id, block in self.blocks.items()
+            for edges in [[0, *cuts[block_id], len(block.text)]]
+            for start, end in zip(edges[::2], edges[1::2], strict=True)
+        ]
         return Reading([piece for piece in pieces if piece.text and not piece.text.isspace()], self.blocks)
 
 
@@ -63,11 +60,6 @@ class Sources:
         """Kept on the index itself, so that it is made once and freed with the index."""
         cache: dict[str, Sources] = vars(documents)
         return cache.get("_quote_sources") or cache.setdefault("_quote_sources", Sources(documents))
-
-    def verifies(self, quote: str, block_id: str) -> bool:
-        if block_id not in self.by_block or not has_words(quote):
-            return False
-        return any(self.by_block[block_id].whole.verbatim(quote.strip(), block_id)) or any(self.find(quote, block_id))
 
     def find(self, quote: str, block_id: str, match: Matcher = Reading.exact) -> Iterator[Passage]:
         """The quote's occurrences that start in the block, in order."""
