@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from ..core.actions import Accept, Fail
@@ -120,3 +120,33 @@ class Ledger:
             return None
         reason = action.reason if isinstance(action, Fail) else message
         return Failure(FailureKind.BUDGET, reason, False, "budget_exceeded", 0)
+
+
+class LendingLedger(Ledger):
+    """For calls that are made elsewhere. One reservation may cover several, and may come back unused."""
+
+    def enlarge(self, bound: Amount, calls: int, each: Amount, *, shares: int) -> bool:
+        """Turn a reserved call into several, if the budget has room for so many `shares` of that size."""
+        most = sum(self._in_flight, self.spent + each * (calls * shares))
+        usage = self.budget.usage(self.requests + calls * shares, *astuple(most))
+        if fits := all(used < ceiling for used, ceiling in usage.values()):
+            self._in_flight.remove(bound)
+            self._in_flight.append(each * calls)
+            self.requests += calls - 1
+        return fits
+
+    def take_back(self, calls: int, each: Amount, requests: int, spent: Amount) -> None:
+        self.requests -= calls - requests
+        self.settle(each * calls, spent)
+
+    def state(self) -> list[Any]:
+        """Plain data for `restore`. Nothing may be in flight."""
+        return [self.requests, astuple(self.spent), self._lost]
+
+    def restore(self, state: list[Any]) -> None:
+        self.requests, spent, self._lost = state
+        self.spent = Amount(*spent)
+
+    def _is_crowded(self) -> bool:
+        """Even at a ceiling, as what is out may come back unused."""
+        return bool(self._in_flight and self._reached(sum(self._in_flight, self.spent)))

@@ -6,7 +6,8 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 from ..core.policy import Policy
 from .waiting import Waiters, now
@@ -71,6 +72,19 @@ class Slots:
         """Slowly at first, since the last throttle showed where the limit is, then faster."""
         self._streak += 1
         self._window = min(self._policy.concurrency, self._window + min(1, self._streak / (8 * self._window)))
+
+    def discount(self, slot: Slot) -> None:
+        """No request was made in it, so it does not count against a rate limit."""
+        if slot in self._last_minute:
+            self._last_minute.remove(slot)
+
+    def state(self) -> list[Any]:
+        """Plain data for `restore`. No slot may be held."""
+        return [self._window, max(0, self._paused_until), [astuple(slot) for slot in self._last_minute]]
+
+    def restore(self, state: list[Any]) -> None:
+        self._window, self._paused_until, recent = state
+        self._last_minute = deque(Slot(*slot) for slot in recent)
 
     async def _acquire(self, priority: tuple[int, ...]) -> None:
         if self._held < int(self._window):

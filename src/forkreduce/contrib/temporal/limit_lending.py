@@ -14,7 +14,7 @@ from typing import Any
 
 from ...core.policy import Policy
 from ...core.saved_values import dump_failure
-from ...execution.budget import Amount, Ledger
+from ...execution.budget import Amount, LendingLedger
 from ...execution.slots import Slot, Slots
 from ...execution.waiting import now
 from .plain_data import dump_error
@@ -46,38 +46,19 @@ class Use:
         self.lost_cost += most.cost
 
 
-class _Treasury(Ledger):
-    def _is_crowded(self) -> bool:
-        """Requests count too, as a lease may come back unused."""
-        return bool(self._in_flight and self._reached(sum(self._in_flight, self.spent)))
-
-    def enlarge(self, bound: Amount, shares: int) -> tuple[int, Amount]:
-        """Turn a reserved call into several, if every slot could have as many. Gives their number and each's bound."""
-        each = bound * _HEADROOM
-        for calls in _LEASE_SIZES:
-            most = sum(self._in_flight, self.spent + each * (calls * shares))
-            usage = self.budget.usage(self.requests + calls * shares, *astuple(most))
-            if all(used < ceiling for used, ceiling in usage.values()):
-                self._in_flight.remove(bound)
-                self._in_flight.append(each * calls)
-                self.requests += calls - 1
-                return calls, each
-        return 1, bound
-
-    def take_back(self, calls: int, each: Amount, use: Use) -> None:
-        self.requests -= calls - use.requests
-        self.allow_for_lost_reply(use.lost_cost)
-        self.settle(each * calls, Amount(*use.spent))
-
-
 class Lender:
     def __init__(self, policy: Policy, carried: dict[str, Any] | None, tell_all: Post) -> None:
         self._policy = policy
         self._tell_all = tell_all
-        self._ledger = _Treasury(policy)
+        self._ledger = LendingLedger(policy)
         self._slots = Slots(policy)
         if carried:
-            self._resume(**carried)
+            self._ledger.restore(carried["ledger"])
+            self._slots.restore(carried["slots"])
+
+    def carried(self) -> dict[str, Any]:
+        """For the run's next history. No lease may be out."""
+        return {"ledger": self._ledger.state(), "slots": self._slots.state()}
 
     def pause(self, until: float) -> None:
         """Every lease comes back, and none goes out before that time."""
@@ -85,7 +66,7 @@ class Lender:
         self._tell_all("pause", until)
 
     async def lend(self, account: Account, number: int, bound: Amount, tokens: int, is_capped: bool) -> None:
-        ledger, policy = self._ledger, self._policy
+        ledger = self._ledger
         async with self._slots.hold((account.rank,), tokens, partial(ledger.room, output_is_capped=is_capped)) as slot:
             try:
                 refusal = await ledger.reserve(bound, output_is_capped=is_capped)
@@ -95,11 +76,19 @@ class Lender:
             if refusal:
                 account.post("refusal", dump_failure(refusal), None)
                 return
-            is_metered = policy.requests_per_minute or policy.tokens_per_minute
-            calls, each = (1, bound) if is_metered else ledger.enlarge(bound, policy.concurrency)
+            calls, each = self._enlarged(bound)
             use = await account.use_of(number, calls, each)
-            ledger.take_back(calls, each, use)
+            ledger.allow_for_lost_reply(use.lost_cost)
+            ledger.take_back(calls, each, use.requests, Amount(*use.spent))
             self._adapt(slot, use)
+
+    def _enlarged(self, bound: Amount) -> tuple[int, Amount]:
+        """How many calls a lease is for, and the bound of each. Every slot must be able to have as many."""
+        policy, each = self._policy, bound * _HEADROOM
+        for calls in () if policy.requests_per_minute or policy.tokens_per_minute else _LEASE_SIZES:
+            if self._ledger.enlarge(bound, calls, each, shares=policy.concurrency):
+                return calls, each
+        return 1, bound
 
     def _adapt(self, slot: Slot, use: Use) -> None:
         slot.tokens = use.tokens
@@ -107,22 +96,8 @@ class Lender:
             self._slots.grow()
         if use.throttled:
             self._slots.shrink()
-        if not use.requests and slot in self._slots._last_minute:
-            self._slots._last_minute.remove(slot)
-
-    def carried(self) -> dict[str, Any]:
-        """For the run's next history. No lease may be out."""
-        ledger, slots = self._ledger, self._slots
-        return {
-            "ledger": [ledger.requests, astuple(ledger.spent), ledger._lost],
-            "slots": [slots._window, max(0, slots._paused_until), [astuple(slot) for slot in slots._last_minute]],
-        }
-
-    def _resume(self, ledger: list[Any], slots: list[Any]) -> None:
-        self._ledger.requests, spent, self._ledger._lost = ledger
-        self._ledger.spent = Amount(*spent)
-        self._slots._window, self._slots._paused_until, recent = slots
-        self._slots._last_minute.extend(Slot(*slot) for slot in recent)
+        if not use.requests:
+            self._slots.discount(slot)
 
 
 class Account:
