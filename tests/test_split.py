@@ -7,7 +7,7 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 from pydantic import BaseModel
 from pydantic_ai.exceptions import ModelHTTPError
-from pydantic_ai.messages import ModelResponse, TextPart
+from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
 from forkreduce import (
     END_MARKER,
@@ -154,6 +154,23 @@ async def test_a_repair_continues_from_the_combined_answer_without_the_documents
     result = await split(script).map(questions(1, Claim)).check(CitationCheck(), repair=CitationRepair()).run()
     (repair,) = [call for call in script.calls if call.continues]
     assert result.complete and text_of(repair) == END_MARKER and "Clause 59 says so" in repair.tail
+
+
+@pytest.mark.parametrize("mode", ["tools", "prompted"])
+async def test_a_repair_sends_no_reasoning_that_was_signed_for_another_prompt(mode):
+    """Current Claude models answer such a request with a 400."""
+
+    def respond(call):
+        if any(isinstance(part, ThinkingPart) for message in call.messages for part in message.parts):
+            raise ModelHTTPError(400, "m", "The block is bound to a different conversation.")
+        text = json.dumps({"quote": f"Clause 59 {'says' if call.continues else 'said'} so.", "block_id": "b59"})
+        answer = ToolCallPart("Claim", text) if mode == "tools" else TextPart(text)
+        return ModelResponse([ThinkingPart("Hm.", signature=str(len(script.calls))), answer])
+
+    script = Script(respond)
+    plan = split(script, output_mode=mode).map(questions(1, Claim))
+    assert (await plan.check(CitationCheck(), repair=CitationRepair()).run()).complete
+    assert "Clause 59 said so." in repr(script.calls[-1].messages[1])
 
 
 async def test_a_divided_block_resolves_to_the_original():

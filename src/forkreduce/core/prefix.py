@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
-from pydantic_ai.messages import ModelMessage, ModelRequest, UserPromptPart
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart, ToolCallPart, UserPromptPart
 
 from .documents import DocumentIndex
 from .errors import ForkReduceError, UnregisteredOutputError
@@ -71,6 +71,16 @@ class Prefix:
         """The messages that ask the query."""
         request = ModelRequest([UserPromptPart(self.tail(query))], instructions=self.instructions or None)
         return [*query.history, request] if query.history else self.restore([request])
+
+    def response(self, query: Query[Any], payload: str) -> ModelResponse:
+        """An answer that came in another conversation, as a reply to this query.
+
+        It has none of that reply's reasoning or ids, which providers refuse after any other prompt.
+        """
+        if query.output is PlainText or self.mode != "tools":
+            return ModelResponse([TextPart(payload)])
+        call_id = f"call_{digest([query.id, payload])[:24]}"
+        return ModelResponse([ToolCallPart(self.schemas[query.output].name, payload, call_id)])
 
     def starts(self, messages: Sequence[ModelMessage]) -> bool:
         first = messages[0].parts[0] if messages and messages[0].parts else None

@@ -8,13 +8,11 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.usage import RunUsage
 
 from ..core.failures import TOO_LARGE, FailureKind
 from ..core.listing import labelled
 from ..core.outputs import PlainText
-from ..core.prefix import digest
 from ..core.query import BatchQuery, Query, QueryResult
 from ..core.reply import Reply
 from ..core.scope import current_scope, settle_all
@@ -74,18 +72,13 @@ class Packer:
     async def _unpack(self, query: Query[Any], pack: QueryResult[Any]) -> None:
         entries = [e for e in getattr(pack.output, "answers", ()) if isinstance(e, dict) and e.get("id") == query.id]
         if len(entries) == 1:
-            reply = Reply(self._as_response(query, json.dumps(entries[0].get("output"))), replayed=True)
+            reply = Reply(self._calls.prefix.response(query, json.dumps(entries[0].get("output"))), replayed=True)
             result = self._calls.result_of(query, reply)
             if result.failure is None:
                 await self._calls.courier.record(query, reply)
                 await self._deliver(replace(result, replayed=pack.replayed))
                 return
         await self._ask([query])
-
-    def _as_response(self, query: Query[Any], payload: str) -> ModelResponse:
-        prefix = self._calls.prefix
-        call = ToolCallPart(prefix.schemas[query.output].name, payload, f"call_{digest([query.id, payload])[:24]}")
-        return ModelResponse([call if prefix.mode == "tools" else TextPart(payload)])
 
     async def _deliver(self, result: QueryResult[Any]) -> None:
         await self._then(result.charged_with(self._shares.pop(result.query_id, [])))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelResponse
 
 from ..core.estimate import Estimate
 from ..core.failures import Failure
@@ -14,6 +14,7 @@ from ..core.policy import Policy
 from ..core.prefix import Prefix
 from ..core.query import BatchQuery, ContextWarning, Query, QueryResult
 from ..core.scope import settle_all
+from ..core.transcripts import closed
 from ..pipeline.estimating import estimate_reduce, stand_in
 from ..pipeline.prompts import combine_request, keep_quotes_hint
 from ..pipeline.provenance import Input
@@ -118,11 +119,15 @@ class SplitAnswering:
             lost_quotes(answers, last.output),
         )
         last = replace(last, check_failures=lost, needs_review=bool(lost))
-        # The transcript is the question and the combined reply, so that a repair continues from something small.
-        reply = max(n for n, message in enumerate(last.messages) if isinstance(message, ModelResponse))
-        messages = [*self.bare.prefix.transcript(query), *last.messages[reply:]]
+        messages = self._transcript(query, last)
         answer = replace(last, query_id=query.id or "", query=query, messages=messages, prefix_hash=self.prefix.hash)
         return answer.charged_with(earlier)
+
+    def _transcript(self, query: Query[Any], combining: QueryResult[Any]) -> list[ModelMessage]:
+        """The question and the combined reply alone, so that a repair continues from something small."""
+        reply = next(message for message in reversed(combining.messages) if isinstance(message, ModelResponse))
+        payload = reply.tool_calls[0].args_as_json_str() if reply.tool_calls else reply.text or ""
+        return [*self.bare.prefix.transcript(query), *closed(self.bare.prefix.response(query, payload))]
 
     def _failed(
         self, query: Query[Any], failure: Failure, parts: Sequence[QueryResult[Any]], calls: Sequence[QueryResult[Any]]
