@@ -15,6 +15,7 @@ from forkreduce import (
     Document,
     ForkReduceError,
     Query,
+    RunResult,
     Span,
     Traced,
     build,
@@ -196,6 +197,15 @@ async def test_evidence_passes_through_rounds():
 
 def quoting(quote):
     return lambda ids: {"items": [{"source_ids": ids, "quote": quote, "block_id": "b9"}]}
+
+
+async def test_the_merge_of_an_earlier_round_keeps_its_own_quotes():
+    plan = Script(merge=quoting(FEES[8])).plan(1).reduce(output=QuotedRows)
+    result = await plan.followup(lambda *_: queries(2)).run()
+    for each in (result, RunResult.from_json(result.to_json(), outputs=[Fact, QuotedRows])):
+        first, second = (record.merged.items[0] for record in each.rounds)
+        assert each.evidence(first) == [span(9), span(1)] and each.verified(first)
+        assert each.evidence(second) == [span(9), span(1), span(2)]
 
 
 async def test_a_quote_that_the_merge_invents_is_caught():

@@ -122,7 +122,9 @@ class Evidence:
         """Every part of every output, by identity: two equal answers can have different evidence."""
         result = self._result
         merges = [_Output(result.merged, result.merged_spans, result.report.check_failures if result.report else ())]
-        merges += [_Output(r.merged, {}, r.report.check_failures if r.report else ()) for r in result.rounds]
+        merges += [
+            _Output(r.merged, r.merged_spans, r.report.check_failures if r.report else ()) for r in result.rounds
+        ]
         places: dict[int, _Place] = {}
         for outputs, is_merged in ((merges, True), (self._answers.values(), False)):
             for output in outputs:

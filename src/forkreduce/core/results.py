@@ -38,6 +38,8 @@ class RoundRecord:
     report: ReduceReport | None
     failures: list[Failure]
     check_reports: list[CheckReport] = field(default_factory=list, repr=False)
+    merged_spans: dict[str, list[Span]] = field(default_factory=dict, repr=False)
+    """Where the merge's own quotes stand, by the path of their entry."""
 
 
 @dataclass(repr=False)
@@ -56,8 +58,6 @@ class RunResult(Generic[T, R]):
     documents: DocumentIndex = field(default_factory=lambda: DocumentIndex([]))
     sources: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For each id that the merge can cite: the query, and the path inside its output."""
-    merged_spans: dict[str, list[Span]] = field(default_factory=dict)
-    """Where the merge's own quotes stand, by the path of their entry."""
     model_name: str = ""
 
     def __repr__(self) -> str:
@@ -73,6 +73,11 @@ class RunResult(Generic[T, R]):
     def report(self) -> ReduceReport | None:
         """The latest merge's report, which accounts for the queries of all rounds."""
         return next((record.report for record in reversed(self.rounds) if record.report), None)
+
+    @property
+    def merged_spans(self) -> dict[str, list[Span]]:
+        """Those of the latest round."""
+        return self.rounds[-1].merged_spans if self.rounds else {}
 
     @property
     def complete(self) -> bool:

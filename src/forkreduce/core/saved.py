@@ -130,7 +130,6 @@ class Writer:
             "reports": self.report.each(result.reports),
             "context_warning": _dump(ContextWarning | None, result.context_warning),
             "sources": _dump(_Sources, list(result.sources.items())),
-            "merged_spans": _dump(_Spans, list(result.merged_spans.items())),
         }
 
     def _round(self, record: RoundRecord) -> Json:
@@ -142,6 +141,7 @@ class Writer:
             "report": self.report(record.report),
             "failures": self.failure.each(record.failures),
             "check_reports": self.report.each(record.check_reports),
+            "merged_spans": _dump(_Spans, list(record.merged_spans.items())),
         }
 
     def _call(self, call: QueryResult[Any]) -> Json:
@@ -191,7 +191,6 @@ class Reader:
             context_warning=_load(ContextWarning | None, data["context_warning"]),
             documents=self.documents,
             sources=dict(_load(_Sources, data["sources"])),
-            merged_spans=dict(_load(_Spans, data["merged_spans"])),
         )
 
     def _round(self, data: Json) -> RoundRecord:
@@ -203,6 +202,7 @@ class Reader:
             report=self.report[data["report"]],
             failures=_pick(self.failure, data["failures"]),
             check_reports=_pick(self.report, data["check_reports"]),
+            merged_spans=dict(_load(_Spans, data["merged_spans"])),
         )
 
     def _call(self, data: Json) -> QueryResult[Any]:

@@ -22,7 +22,7 @@ from .steps import CheckStep, ReduceStep
 from .tree import Tree
 from .world import World
 
-_HARMLESS = ("unregistered_output", "reasons_failed", "reasons_unavailable")
+_HARMLESS = ("unregistered_output", "reasons_failed")
 """Failures that leave the merge as it was, so later rounds can go on."""
 
 
@@ -168,14 +168,13 @@ class Reducing:
         await self._merge(inputs, hint, kept, self._invalid_refs if kept else ())
 
     async def _ask_for_reasons(self, inputs: Sequence[Input]) -> None:
-        merges = [call for call in self._tree.calls if call.failure is None]
         if not inputs:
             return
         if DiscardExplanations not in self._world.prefix.outputs:
             self._fail("unregistered_output", "RequireReason needs DiscardExplanations in build(outputs=[...]).")
-        elif not merges:
-            self._fail("reasons_unavailable", "This round made no merge that could be asked about.")
         else:
+            # A policy is only asked about a merge that this round made, so there is one.
+            merges = [call for call in self._tree.calls if call.failure is None]
             batches = self._tree.batches(inputs)
             await settle_all(self._explain(batch, n, merges[-1]) for n, batch in enumerate(batches, 1))
             self._reason_calls.sort(key=lambda call: (len(call.query_id), call.query_id))

@@ -22,17 +22,25 @@ from .world import World
 
 class Round:
     def __init__(
-        self, world: World, steps: Steps, inputs: Inputs, number: int, queries: Sequence[Query[Any]], strict: bool
+        self,
+        world: World,
+        steps: Steps,
+        inputs: Inputs,
+        earlier: Round | None,
+        queries: Sequence[Query[Any]],
+        strict: bool,
     ) -> None:
+        self.number: int = earlier.number + 1 if earlier else 1
+        self._latest: Reducing | None = earlier._latest if earlier else None
+        """The reduce whose merge stands: this round's, or else an earlier one."""
         self._world = world
         self._steps = steps
         self._inputs = inputs
         self._strict = strict
-        self._queries = [replace(query, round=number) for query in queries]
+        self._queries = [replace(query, round=self.number) for query in queries]
         self._checkings: dict[str, Checking] = {}
         self._hook_calls: list[QueryResult[Any]] = []
         self._hook_failures: list[Failure] = []
-        self.number = number
         self.reducing: Reducing | None = None
         self.first_failure: Failure | None = None
 
@@ -80,23 +88,23 @@ class Round:
             self.first_failure = failures[0]
             current_scope().cancel(f"The run is strict, and {failures[0].query_id or 'a step'} failed.")
 
-    async def reduce(self, earlier: Reducing | None) -> None:
+    async def reduce(self) -> None:
         if self._steps.reduce is None or self.ends_run or not self._inputs.by_id:
             return
-        self.reducing = Reducing(
-            self._world, self._steps.reduce, self._inputs, self.number, self._steps.checks, earlier
+        self.reducing = self._latest = Reducing(
+            self._world, self._steps.reduce, self._inputs, self.number, self._steps.checks, self._latest
         )
         await self.reducing.run()
         self._stop_if_strict(self.reducing.failures)
         current_scope().emit(MergeReady(self.number, self.reducing.output, self.reducing.report))
 
-    async def follow_up(self, merged: Any, answers: dict[str, QueryResult[Any]]) -> Sequence[Query[Any]]:
+    async def follow_up(self, answers: dict[str, QueryResult[Any]]) -> Sequence[Query[Any]]:
         if self._steps.follow_up is None or self.ends_run or self.number >= self._steps.max_rounds:
             return []
-        record = self.record(merged)
+        record = self.record()
         inputs = {name: item.value for name, item in self._inputs.by_id.items()}
         state = RoundState(
-            self.number, self.answers, record.outputs, merged, record.report, inputs=inputs, answers=answers
+            self.number, self.answers, record.outputs, record.merged, record.report, inputs=inputs, answers=answers
         )
         try:
             queries = await resolved(self._steps.follow_up(state, self._world.session))
@@ -122,14 +130,14 @@ class Round:
         ]
         scope.hook_calls, scope.hook_failures = [], []
 
-    def record(self, merged: Any) -> RoundRecord:
+    def record(self) -> RoundRecord:
         checkings, reducing = self._in_order(), self.reducing
         outputs = [self._inputs.surviving(answer) for answer in self.answers if not answer.filtered]
         return RoundRecord(
             round=self.number,
             results=[*self.answers, *(reducing.calls if reducing else ()), *self._hook_calls],
             outputs=[output for output in outputs if output is not None],
-            merged=merged,
+            merged=self._latest and self._latest.output,
             report=reducing.report if reducing else None,
             failures=[
                 *(failure for checking in checkings for failure in checking.failures),
@@ -137,4 +145,5 @@ class Round:
                 *self._hook_failures,
             ],
             check_reports=[checking.report for checking in checkings if checking.report],
+            merged_spans=self._latest.spans if self._latest else {},
         )

@@ -16,7 +16,6 @@ from ..core.results import RoundRecord, RunError, RunResult
 from ..core.scope import RunScope, report_to_enclosing_run
 from ..core.usage import UsageSummary
 from .inputs import Inputs
-from .reducing import Reducing
 from .rounds import Round
 from .steps import Steps, named
 from .world import World
@@ -51,13 +50,13 @@ class PlanRun:
 
     async def _run_rounds(self, queries: Sequence[Query[Any]]) -> None:
         while queries:
-            round = Round(self._world, self._steps, self._inputs, len(self._rounds) + 1, queries, self._strict)
-            earlier = self._latest_reducing(self._rounds)
+            earlier = self._rounds[-1] if self._rounds else None
+            round = Round(self._world, self._steps, self._inputs, earlier, queries, self._strict)
             self._rounds.append(round)
             try:
                 await round.map()
-                await round.reduce(earlier)
-                queries = self._with_new_ids(await round.follow_up(self._merged(self._rounds), self._answers()))
+                await round.reduce()
+                queries = self._with_new_ids(await round.follow_up(self._answers()))
             finally:
                 round.collect_hook_calls()
 
@@ -77,21 +76,12 @@ class PlanRun:
         free_ids = (name for number in itertools.count(1) if (name := f"q{number}") not in taken)
         return named(renamed, self._world.prefix, lambda: next(free_ids))
 
-    @staticmethod
-    def _latest_reducing(rounds: Sequence[Round]) -> Reducing | None:
-        return next((round.reducing for round in reversed(rounds) if round.reducing), None)
-
-    def _merged(self, rounds: Sequence[Round]) -> Any:
-        reducing = self._latest_reducing(rounds)
-        return reducing and reducing.output
-
     def _result(self) -> RunResult[Any, Any]:
-        records = [round.record(self._merged(self._rounds[: round.number])) for round in self._rounds]
+        records = [round.record() for round in self._rounds]
         self._note_early_end(records)
         results = [result for record in records for result in record.results]
-        merged = self._merged(self._rounds)
         return RunResult(
-            merged=merged,
+            merged=records[-1].merged if records else None,
             rounds=records,
             results=results,
             usage=UsageSummary.of(results),
@@ -101,7 +91,6 @@ class PlanRun:
             answers=self._answers(),
             documents=self._world.prefix.documents,
             sources=self._inputs.sources,
-            merged_spans=reducing.spans if (reducing := self._latest_reducing(self._rounds)) else {},
             model_name=self._world.model_name,
         )
 
