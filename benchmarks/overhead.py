@@ -28,10 +28,10 @@ def run(python: str, cache: str, program: str, blocks: list[str], questions: dic
 
 
 def cpu_a_call(peer: str, blocks: list[str], questions: dict[str, str]) -> list[Target]:
-    clients = [(sys.executable, "ask_in_series"), (peer, "ask_in_series"), (sys.executable, "direct_in_series")]
     rows, targets = [], []
     for cache, api in APIS.items():
-        ours, theirs, bare = (run(py, cache, program, blocks, questions)["cpu_ms_a_call"] for py, program in clients)
+        here, there = (run(python, cache, "cpu_a_call", blocks, questions) for python in (sys.executable, peer))
+        ours, theirs, bare = here["library_ms"], there["library_ms"], here["bare_ms"]
         rows.append([api, *(f"{ms:.1f}" for ms in (ours, theirs, bare))])
         targets.append(Target(f"{api}: less CPU than the published package", theirs / ours, 10))
         targets.append(Target(f"{api}: CPU against a bare request", ours / bare, most=1.5))

@@ -9,6 +9,7 @@ import resource
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -121,17 +122,32 @@ async def one_call(model, blocks, questions):
     return _outcome({entry.id: entry.output for entry in output.answers}, output)
 
 
-async def ask_in_series(model, blocks, questions):
+async def cpu_a_call(model, blocks, questions, rounds=5):
+    """The two take turns call by call, so a busy moment slows both. The best round leaves first-call imports out."""
+    clients = {"library_ms": _asking(model, blocks), "bare_ms": _asking_directly(model, blocks)}
+
+    async def one_round():
+        spent = dict.fromkeys(clients, 0.0)
+        for question, name in product(questions.values(), clients):
+            started = time.process_time()
+            await clients[name](question)
+            spent[name] += (time.process_time() - started) * 1000 / len(questions)
+        return spent
+
+    return min([await one_round() for _ in range(rounds)], key=lambda spent: sum(spent.values()))
+
+
+def _asking(model, blocks):
     session = _session(model, blocks)
 
     async def ask(question):
         result = await session.ask(Query(question, Clause))
         assert result.failure is None, result.failure
 
-    return await _cpu_a_call(ask, questions)
+    return ask
 
 
-async def direct_in_series(model, blocks, questions):
+def _asking_directly(model, blocks):
     """The least that Pydantic AI can do: one request with a marker and a tool, whose reply is not validated."""
     contract = UserPromptPart([_rendered(blocks), CachePoint()])
     tool = ToolDefinition(name="Clause", parameters_json_schema=Clause.model_json_schema(), kind="output")
@@ -141,18 +157,7 @@ async def direct_in_series(model, blocks, questions):
         request = ModelRequest([contract, UserPromptPart(question)], instructions=INSTRUCTIONS)
         await model_request(model, [request], model_request_parameters=parameters)
 
-    return await _cpu_a_call(ask, questions)
-
-
-async def _cpu_a_call(ask, questions, rounds=3):
-    """The best round, so that neither first-call imports nor a busy moment count."""
-    times = []
-    for _ in range(rounds):
-        started = time.process_time()
-        for question in questions.values():
-            await ask(question)
-        times.append((time.process_time() - started) / len(questions))
-    return {"cpu_ms_a_call": min(times) * 1000}
+    return ask
 
 
 async def many_queries(model, blocks, questions):
