@@ -15,7 +15,7 @@ from .query import QueryResult
 from .walk import Steps, entries, fields_of, is_within, path_of, walk
 
 if TYPE_CHECKING:
-    from .results import RunResult
+    from .results import RoundRecord, RunResult
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,10 @@ class Evidence:
     @cached_property
     def _places(self) -> dict[int, _Place]:
         """Every part of every output, by identity: two equal answers can have different evidence."""
-        result = self._result
-        merges = [_Output(result.merged, result.merged_spans, result.report.check_failures if result.report else ())]
-        merges += [
-            _Output(r.merged, r.merged_spans, r.report.check_failures if r.report else ()) for r in result.rounds
+        stages: list[RunResult[Any, Any] | RoundRecord] = [self._result, *self._result.rounds]
+        merges = [
+            _Output(each.merged, each.merged_spans, each.report.check_failures if each.report else ())
+            for each in stages
         ]
         places: dict[int, _Place] = {}
         for outputs, is_merged in ((merges, True), (self._answers.values(), False)):
