@@ -70,6 +70,22 @@ def applied(original, updated, documents, repair=REPAIR):
         ("In 2019 500 units were sold", "500 units"),
         ("- 5 units", "5 units"),
         ("five hundred dollars ($500)", "$500"),
+        ("within thirty (30) days", "thirty (30) days"),
+        ("within thirty (30) days", "30"),
+        ("within thirty (30) days", "within thirty"),
+        ("FIFTEEN PERCENT (15%) of it", "15%"),
+        ("Five Hundred and 00/100 U.S. Dollars\n($500.00)", "$500.00"),
+        ("a net result of (500) in all", "(500)"),
+        ("a net result of (500) in all", "a net result of"),
+        ("the deposit (500 euro) is due", "500 euro"),
+        ("(1) Buyer pays; (2) Seller ships", "Buyer pays;"),
+        ("a dose of 5 mg/kg daily", "5 mg/kg"),
+        ("$500 per month", "$500"),
+        ("5 days and/or a fee", "5 days"),
+        ("1 May 2020 /s/ Buyer", "1 May 2020"),
+        ("EUR 500 / USD 550", "EUR 500"),
+        ("one or two copies", "two copies"),
+        ("> 5 days remain", "5 days"),
         ("a canon of 5 millionaires", "of 5"),
         ("The fee is ~~500~~ 900 euro", "is ~~500~~ 900"),
         ("~~500 euro~~ or 500 euro ~~net~~", "or 500 euro"),
@@ -131,6 +147,37 @@ def test_a_real_quote_is_verified_and_located(source, quote):
         ("net $(500) in all", "500"),
         ("net -€ 500 in all", "€ 500"),
         ("net -EUR 500 in all", "EUR 500"),
+        ("Net result | (500) | 200", "500"),
+        ("Net result | (500 | ) | 200", "500"),
+        ("a result of (1,500.00) in all", "1,500.00) in all"),
+        ("a result of ($5 million)", "$5 million"),
+        ("growth of (2.5%)", "2.5%"),
+        ("growth of (2.5)%", "2.5"),
+        ("two years, in dollars: (500)", "500"),
+        ("a balance of 500.00- today", "500.00"),
+        ("a change of − 500", "500"),
+        ("at least ≥ 5 days", "5 days"),
+        ("within +/-5 days", "-5 days"),
+        ("a dose of 5 mg/kg", "5 mg"),
+        ("a dose of 5mg/kg", "5mg/"),
+        ("a dose of 5 mg/kg/day", "5 mg/kg"),
+        ("a dose of 5 mg/100 ml", "5 mg"),
+        ("a fee of $500/month", "a fee of $500"),
+        ("a fee of $5 million/year", "$5 million"),
+        ("a rent of 20 € / m²", "20 €"),
+        ("含税价548元/箱", "548元"),
+        ("5 kW·h", "5 kW"),
+        ("below 5 °C", "5 °"),
+        ("a fee of R$ 500", "$ 500"),
+        ("a cap of EUR 5 bn", "EUR 5"),
+        ("bis 5 Mio. Euro", "bis 5"),
+        ("a loss of $(5) million", "$(5)"),
+        ("1 ½ days", "1"),
+        ("5 × 10⁶ cells", "5"),
+        ("10^6 cells", "10"),
+        ("five hundred thousand dollars", "five hundred"),
+        ("one hundred and twenty days", "twenty days"),
+        ("twenty five days", "five days"),
         ("a 5 MW plant", "a 5 mW plant"),
         ("at 10 Mbps", "at 10 MBps"),
         ("a non- transferable right", "transferable right"),
@@ -138,6 +185,7 @@ def test_a_real_quote_is_verified_and_located(source, quote):
         ("The fee is ~~500 euro~~ 900 euro", "500 euro"),
         ("The fee is ~~500 euro~~ 900 euro", "The fee is ~~500"),
         ("~~Seller may cancel. Buyer’s fee is due.~~", "Buyer's fee is due"),
+        ("within 1~~0~~5 days", "5 days"),
         ("ineligible", "eligible"),
         ("in-\neligible", "eligible"),
         ("in\u00adeligible", "eligible"),
@@ -232,6 +280,13 @@ def test_a_passage_in_several_other_blocks_is_left_to_the_model():
     documents = index("Seller ships.", "Buyer pays.", "Then Buyer pays.")
     assert mend(cite("Buyer pays"), documents) == cite("Buyer pays")
     assert '"b2", "b3"' in CHECK(cite("Buyer pays"), documents=documents)[0].message
+
+
+@pytest.mark.parametrize("fee", ["1500 euro", "-500\neuro", "500 euro/day", "~~500 euro~~"])
+def test_a_quote_cut_from_the_cited_block_is_not_moved_to_another(fee):
+    documents = index(f"The fee is {fee}.", "The deposit is 500 euro.")
+    assert mend(cite("500 euro"), documents) == cite("500 euro")
+    assert "starts or ends inside" in CHECK(cite("500 euro"), documents=documents)[0].message
 
 
 def test_the_cited_block_wins_over_an_exact_match_elsewhere():

@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 from .folding import Translation
+from .qualifiers import cuts_qualifier
 
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar, Khmer
@@ -52,22 +53,6 @@ _BROKEN_OVER_PAGES = re.compile(
 )
 _PAGE_REACH = 400
 
-# What changes the sense of the word or figure beside it, though no letter or digit touches another.
-_QUALIFIER = re.compile(
-    r"""
-      (?<=\b[Nn][Oo][Nn]) [-\u2010-\u2013\s]+ (?=\w)             # non|- |transferable, as PDF exports write it
-    | (?<=\d) \s? (?=[%‰°])                                     # 5|%
-    | (?<=\d) \s+ (?=(?i:thousand|[mb]illion|trillion|lakh|crore)s?\b)
-    | (?<=\d) [ ] (?=\d/\d\d?(?![\d/]))                         # 1| |1/2
-    | (?<=\d) [-–] [ ]*\r?\n (?=\d)                             # a range broken at a line's end
-    | (?<=[<>≤≥±≈]) [$€£¥]? (?=\d)                              # <|5
-    | (?<=[A-Z]) \$ (?=\d)                                      # HK|$|500
-    | (?<=[$€£¥]) \( (?=\d)                                     # $|(|500), a loss
-    | (?<=(?<!\w)[-−]) (?:[$€£¥]|[A-Z]{3}) [ ]? (?=\d)          # -|EUR |500
-    """,
-    re.VERBOSE,
-)
-
 
 def is_unspaced(character: str) -> bool:
     """Whether it is a letter of a script that puts no spaces between words."""
@@ -93,8 +78,7 @@ def is_boundary(text: str, offset: int) -> bool:
     if shapes[max(cut - 1, 0) : cut + 1] == "aa":
         return False
     joints = [(cut, joint) for joint in _JOINT.finditer(shapes)]
-    joints += [(offset, joint) for joint in _QUALIFIER.finditer(text, max(offset - _REACH, 0), offset + _REACH)]
     if "\n" in shapes[max(cut - 3, 0) : cut + 3]:
         breaks = _BROKEN_OVER_PAGES.finditer(text, max(offset - _PAGE_REACH, 0), offset + _PAGE_REACH)
         joints += [(offset, joint) for joint in breaks]
-    return not any(joint.start() <= at <= joint.end() for at, joint in joints)
+    return not any(joint.start() <= at <= joint.end() for at, joint in joints) and not cuts_qualifier(text, offset)

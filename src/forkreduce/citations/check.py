@@ -85,13 +85,11 @@ def _faults(quote: str, block_id: str, sources: Sources) -> Iterator[tuple[str, 
 def _why_not(quote: str, block_id: str, sources: Sources) -> str:
     if not has_words(quote):
         return "The quote has no word or number."
-    stretch, quote = sources.by_block[block_id], quote.strip()
-    if (offset := stretch.blocks[block_id].text.find(quote)) < 0:
+    if not (cut := sources.find_cut(quote, block_id)):
         return f"The quote is not in block {quoted(block_id)}."
-    start = stretch.whole.range_of(block_id)[0] + offset
-    if stretch.whole.is_struck(start) or stretch.whole.is_struck(start + len(quote)):
+    if cut.reading.is_struck(cut.start) or cut.reading.is_struck(cut.end):
         return f"The quote starts or ends inside text that is struck out (~~) in block {quoted(block_id)}."
-    return f"The quote starts or ends inside a word or number of block {quoted(block_id)}."
+    return f"The quote starts or ends inside a word or number of block {quoted(block_id)}. Keep any sign and unit."
 
 
 def _hint(quote: str, block_id: str, sources: Sources) -> str:

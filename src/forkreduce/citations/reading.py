@@ -60,11 +60,14 @@ class Reading:
     def block_at(self, offset: int) -> str:
         return self._pieces[bisect_right(self._starts, offset) - 1].block
 
+    def cut_or_whole(self, quote: str, block_id: str | None) -> Iterator[Passage]:
+        """Passages that equal the quote once whitespace is collapsed, whatever their ends cut through."""
+        for found in islice(find_words(self.text, quote, *self.range_of(block_id)), _MOST_HITS):
+            yield Passage(self, *found)
+
     def exact(self, quote: str, block_id: str | None) -> Iterator[Passage]:
-        """Passages that equal the quote once whitespace is collapsed."""
-        for start, end in islice(find_words(self.text, quote, *self.range_of(block_id)), _MOST_HITS):
-            if self._stands_alone(start, end):
-                yield Passage(self, start, end)
+        """Those of them that cut no word, number or struck-out text."""
+        return (found for found in self.cut_or_whole(quote, block_id) if self._stands_alone(found.start, found.end))
 
     def retyped(self, quote: str, block_id: str | None) -> Iterator[Passage]:
         """Passages that differ from the quote in typography alone."""

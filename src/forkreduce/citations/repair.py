@@ -118,6 +118,9 @@ def _only_passage(quote: str, block_id: str, sources: Sources) -> Passage | None
     """The passage in the cited block, or else in the only block that has it."""
     if cited := next(sources.find(quote, block_id, Reading.retyped), None):
         return cited
+    # "500" was misread from this block's "(500)". Another block's 500 is about something else.
+    if sources.find_cut(quote, block_id):
+        return None
     found = sources.find_anywhere(quote, limit=2) or sources.find_anywhere(quote, Reading.retyped, limit=2)
     return found[0] if len(found) == 1 else None
 

@@ -38,7 +38,7 @@ class Stretch:
         return [self._without(lines) for lines in ([margins] if running == margins else [margins, running]) if lines]
 
     def _without(self, lines: set[Line]) -> Reading:
-        cuts = defaultdict(list)
+        cuts: dict[str, list[int]] = defaultdict(list)
         for line in sorted(lines):
             cuts[line.block] += [line.start, line.start + len(line.text)]
         pieces = [
@@ -65,6 +65,12 @@ class Sources:
         """The quote's occurrences that start in the block, in order."""
         if block_id in self.by_block and has_words(quote):
             yield from _in_first_reading(self.by_block[block_id], quote, block_id, match)
+
+    def find_cut(self, quote: str, block_id: str) -> Passage | None:
+        """For a quote that failed: where the block has it, though only as part of a word, number or strike."""
+        if block_id not in self.by_block or not has_words(quote):
+            return None
+        return next(self.by_block[block_id].whole.cut_or_whole(quote, block_id), None)
 
     def find_anywhere(self, quote: str, match: Matcher = Reading.exact, *, limit: int) -> list[Passage]:
         """The first occurrence in each block that has one, up to `limit` blocks."""
