@@ -113,14 +113,39 @@ def test_a_failed_merge_is_told(tmp_path):
     ]
 
 
-def test_a_finding_is_judged_by_the_entries_that_it_cites(tmp_path):
+@pytest.mark.parametrize("checked", [True, False])
+@pytest.mark.parametrize("across_documents", [True, False])
+def test_a_finding_is_judged_by_the_entries_that_it_cites(tmp_path, checked, across_documents):
+    def recipe(session):
+        plan = session.map(questions(1, Claims))
+        return (plan.check(CitationCheck()) if checked else plan).reduce(output=Rows, each="items")
+
     script = Script(lambda call: {"items": [REPLIES["good"], REPLIES["invented"]]} if call.wants == "Claims" else None)
-    plan = script.session().map(questions(1, Claims)).check(CitationCheck()).reduce(output=Rows, each="items")
-    write_report(plan.run_sync(), tmp_path)
-    assert [(row["status"].value, row["quotes"].value) for row in sheet(tmp_path, "Summary")] == [
+    if across_documents:
+        result = Corpus(script.model, Document(doc_id="a", blocks=LEASE), outputs=OUTPUTS).run_sync(recipe, reduce=Rows)
+    else:
+        result = recipe(script.session()).run_sync()
+    write_report(result, tmp_path)
+    assert [result.verified(row) for row in result.merged.items] == [True, False]
+    assert [(row["status"].value, row["quotes"].value) for row in sheet(tmp_path, "Summary")[:2]] == [
         ("Quote verified", "runs for five years"),
         ("Unverified", None),
     ]
+
+
+class Brief(Citation):
+    items: list[Summary]
+
+
+@pytest.mark.parametrize(("question", "status"), [("good", "Quote verified"), ("invented", "Unverified")])
+def test_an_overview_is_judged_by_the_whole_merge(tmp_path, question, status):
+    brief = {"quote": "runs for five years", "block_id": "term", "items": [{"text": "So.", "source_ids": ["q1"]}]}
+    script = Script(lambda call: brief if call.wants == "Brief" else REPLIES[question])
+    plan = script.session(outputs=[Claim, Brief]).map([Query(question, Claim)]).check(CitationCheck())
+    write_report(result := plan.reduce(output=Brief).run_sync(), tmp_path)
+    overview = sheet(tmp_path, "Summary")[0]
+    assert (overview["finding"].value, overview["status"].value) == ("Overview", status)
+    assert result.verified(result.merged) == (status == "Quote verified")
 
 
 class Risk(enum.Enum):
@@ -257,4 +282,5 @@ async def test_the_run_behind_a_map_reduce(tmp_path):
     with pytest.raises(ForkReduceError, match="needs a RunResult"):
         to_html(result)
     assert [row["id"] for row in rows_of(result.run, tmp_path)] == ["chunk1", "chunk2"]
-    assert "900 euro" in sheet(tmp_path, "Summary")[0]["text"].value
+    [summary] = sheet(tmp_path, "Summary")
+    assert ("900 euro" in summary["text"].value, summary["status"].value) == (True, "No quote")

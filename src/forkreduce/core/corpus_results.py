@@ -124,10 +124,7 @@ class CorpusResult(Generic[T, R, M]):
 
     @cached_property
     def _as_one_run(self) -> RunResult[Any, Any]:
-        answers = {
-            qualified(name, id): answer for name, run in self._runs.items() for id, answer in run.answers.items()
-        }
-        return replace(self.merge or RunResult(None, [], [], self.usage, [], []), answers=answers)
+        return as_one_run(self)
 
     @cached_property
     def _merge_owners(self) -> dict[int, RunResult[T, R]]:
@@ -138,6 +135,16 @@ class CorpusResult(Generic[T, R, M]):
     def _holder(self, claim: object) -> RunResult[Any, Any]:
         """A document's own merge cites ids that mean something only in that document."""
         return self._merge_owners.get(id(claim), self._as_one_run)
+
+
+def as_one_run(corpus: CorpusResult[Any, Any, Any]) -> RunResult[Any, Any]:
+    """The merge across documents, with the answers of them all under the ids that it cites."""
+    answers = {
+        qualified(name, id): replace(answer, query_id=qualified(name, id))
+        for name, run in corpus._runs.items()
+        for id, answer in run.answers.items()
+    }
+    return replace(corpus.merge or RunResult(None, [], [], corpus.usage, [], []), answers=answers)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""Answers and findings as a reader meets them, each with a status that can be trusted."""
+"""Answers and findings as a reader meets them. `result.verified` alone decides which are unverified."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -64,6 +64,10 @@ class Item:
         return list(dict.fromkeys(quote for quote in self.quotes if quote.spans))
 
     @property
+    def unmatched_quotes(self) -> list[Quote]:
+        return [quote for quote in self.quotes if not quote.spans]
+
+    @property
     def needs_attention(self) -> bool:
         return self.status.needs_attention or self.is_uncovered
 
@@ -82,7 +86,7 @@ class Item:
         )
 
 
-def answer_item(answer: QueryResult[Any], *, is_fully_read: bool) -> Item:
+def answer_item(result: RunResult[Any, Any], answer: QueryResult[Any], *, is_fully_read: bool) -> Item:
     query = answer.query
     question = str(query.meta.get("question") or query.tail) if query else answer.query_id
     if answer.failure or answer.output is None:
@@ -91,8 +95,8 @@ def answer_item(answer: QueryResult[Any], *, is_fully_read: bool) -> Item:
     parts = list(parts_of(answer.output, answer.spans, answer.check_failures))
     item = Item(answer.query_id, question, Status.UNQUOTED, parts, value=fields_of(answer.output).get("answer"))
     found = fields_of(answer.output).get("found")
-    if doubts := list(dict.fromkeys(_doubts(answer, item))):
-        item.status, item.note = Status.UNVERIFIED, " ".join(doubts)
+    if not result.verified(answer):
+        item.status, item.note = Status.UNVERIFIED, _answer_doubt(item, answer)
     elif found is False or (found is not True and not any(part.lines or part.quotes for part in parts)):
         item.status = Status.NOT_FOUND if is_fully_read else Status.PARTLY_READ
     elif item.quotes:
@@ -100,12 +104,9 @@ def answer_item(answer: QueryResult[Any], *, is_fully_read: bool) -> Item:
     return item
 
 
-def _doubts(answer: QueryResult[Any], item: Item) -> Iterator[str]:
-    yield from map(fault_text, answer.check_failures)
-    if any(not quote.spans for quote in item.quotes):
-        yield UNMATCHED_QUOTE
-    elif (answer.needs_review or answer.dropped) and not answer.check_failures:
-        yield "It was not checked."
+def _answer_doubt(item: Item, answer: QueryResult[Any]) -> str:
+    doubts = [*map(fault_text, answer.check_failures), *([UNMATCHED_QUOTE] if item.unmatched_quotes else [])]
+    return " ".join(dict.fromkeys(doubts)) or "It was not checked."
 
 
 def finding_items(result: RunResult[Any, Any], answers: Mapping[str, Item]) -> list[Item]:
@@ -132,8 +133,10 @@ def _finding(
     if entry is not None:
         item.sources = [answers[query] for query in queries_behind(result, cited_ids(entry)) if query in answers]
         _add_evidence(item, result.evidence(entry))
-    if doubt := _finding_doubt(item, entry, result):
-        item.status, item.note = Status.UNVERIFIED, doubt
+    # An overview speaks for the whole merge. If it neither cites nor quotes, there is nothing to verify.
+    claim = result.merged if entry is None else entry
+    if (item.quotes or any(entries(claim, "source_ids"))) and not result.verified(claim):
+        item.status, item.note = Status.UNVERIFIED, _finding_doubt(item, entry)
     elif item.quotes:
         item.status = Status.VERIFIED
     return item
@@ -145,16 +148,12 @@ def _add_evidence(item: Item, spans: list[Span]) -> None:
     item.evidence = [by_span.get(span) or Quote.at([span]) for span in spans]
 
 
-def _finding_doubt(item: Item, entry: object, result: RunResult[Any, Any]) -> str:
-    if any(not quote.spans for quote in item.quotes):
+def _finding_doubt(item: Item, entry: object) -> str:
+    if item.unmatched_quotes:
         return UNMATCHED_QUOTE
-    if entry is None:
-        return ""
-    if not item.sources:
+    if entry is not None and not item.sources:
         return "It does not say which answers it rests on."
-    # Without a check in the plan, only the missing spans show that a quote is false.
-    unchecked = any(s.status is Status.UNVERIFIED and not result.answers[s.id].check_failures for s in item.sources)
-    return "It, or an answer that it rests on, is unverified." if unchecked or not result.verified(entry) else ""
+    return "It, or something that it rests on, is unverified."
 
 
 def queries_behind(result: RunResult[Any, Any], source_ids: list[str]) -> list[str]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..core.corpus_results import CorpusResult, DocumentResult, qualified, runs_of
+from ..core.corpus_results import CorpusResult, DocumentResult, as_one_run, qualified, runs_of
 from ..core.errors import ForkReduceError
 from ..core.results import RunResult
 from ..core.usage import UsageSummary
@@ -32,7 +32,8 @@ class Overview:
         if isinstance(result, RunResult):
             reviews, merge, runs = [review_of(result)], None, [result]
         elif isinstance(result, CorpusResult):
-            reviews, merge = list(map(_review, result.documents.values())), _merge(result)
+            reviews = list(map(_review, result.documents.values()))
+            merge = merge_review(as_one_run(result)) if result.merge else None
             runs = runs_of(result.documents.values(), result.merge)
         else:
             raise ForkReduceError(f"A report needs a RunResult or a CorpusResult, not {type(result).__name__}.")
@@ -91,14 +92,3 @@ def _review(document: DocumentResult[Any, Any]) -> Review:
         title = "Ended early" if document.result else "Not reviewed"
         review.notices.insert(0, Notice(title, cause.text, is_failure=True, technical=cause.detail))
     return review
-
-
-def _merge(corpus: CorpusResult[Any, Any, Any]) -> Review | None:
-    if corpus.merge is None:
-        return None
-    answers = {
-        qualified(name, key): replace(answer, query_id=qualified(name, key))
-        for name, document in corpus.documents.items()
-        for key, answer in (document.result.answers.items() if document.result else ())
-    }
-    return merge_review(replace(corpus.merge, answers=answers))

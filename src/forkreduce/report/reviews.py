@@ -70,7 +70,7 @@ def merge_review(merge: RunResult[Any, Any]) -> Review:
 def _items(result: RunResult[Any, Any], name: str) -> Review:
     documents = result.documents.documents
     is_fully_read = not any(document.unread_pages for document in documents)
-    answers = {key: answer_item(answer, is_fully_read=is_fully_read) for key, answer in result.answers.items()}
+    answers = {key: answer_item(result, each, is_fully_read=is_fully_read) for key, each in result.answers.items()}
     for key in answers.keys() & queries_behind(result, result.report.uncovered if result.report else []):
         answers[key].is_uncovered = True
     return Review(name or _name(documents), [], documents, list(answers.values()), finding_items(result, answers))

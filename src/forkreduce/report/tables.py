@@ -99,7 +99,7 @@ def _evidence(item: Item, review: Review, overview: Overview) -> Row:
     return (
         "\n\n".join(quote.text for quote in verified),
         page_list(sorted({page for quote in verified for page in quote.pages})),
-        "\n\n".join(quote.text for quote in item.quotes if not quote.spans),
+        "\n\n".join(quote.text for quote in item.unmatched_quotes),
         " ".join(filter(None, notes)),
         overview.model_name,
     )
