@@ -110,6 +110,10 @@ def test_markdown_stays_as_typed(save):
     ]
 
 
+def test_markdown_strikes_in_tags_and_headings_after_a_no_break_space(save):
+    assert outline(load(save("a.md", "#\xa0Fee\n\n<del>500</del> 900"))) == [("Fee", "# Fee\n~~500~~ 900")]
+
+
 # HTML
 
 
@@ -122,6 +126,21 @@ def test_markdown_stays_as_typed(save):
         ("10<sup>2</sup> H<sub>2</sub>O <s>30</s> 60", "10² H₂O ~~30~~ 60"),
         ("<ol start=3><li>a<ol type=i><li>b<li value=4>c</ol><li><p>d</ol><ul><li>e", "3. a\ni. b\niv. c\n4. d\n• e"),
         ("<table><tr><td rowspan=2>a<td colspan=2>b<td>c<tr><td>1<td><td>3</table>", "a | b |  | c\n | 1 |  | 3"),
+        ("a<i style='display:none !important'>b</i><i style='visibility: hidden'>)</i>", "a"),
+        ("<i style='display:block'>10</i><i>20</i><div style='display:inline'>%</div>", "10\n20%"),
+        ("<table><tr style='text-decoration: line-through'><td>a<td>5<tr><td>b<td>9</table>", "~~a~~ | ~~5~~\nb | 9"),
+        ("<ol style='text-decoration-line:line-through'><li>a <s>b</s></ol>", "1. ~~a~~ ~~b~~"),
+        ("$5<span style='position:relative;top:-3pt'>1</span>", "$5¹"),
+        ("<span style='position:relative;top:-.5pt'>$51</span>", "$51"),
+        ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac> <msup><mn>10</mn><mn>2</mn></msup></math>", "(1)/(2) 10^(2)"),
+        ("<font face=Wingdings>þo</font> <i style=\"font-family:'Symbol',serif\">£5 m</i>g", "☑☐ ≤5 μg"),
+        ("<ol style='list-style-type:lower-alpha'><li>x<li type=1 style='list-style:none'>4.1 y</ol>", "a. x\n4.1 y"),
+        (
+            "<style>@import url(a); /* b */ .c1, .c2 {text-decoration: line-through} p:odd{vertical-align:sub}"
+            "@media print {p {text-decoration: line-through}} .c3{vertical-align:super} .tab{display:none}</style>"
+            "<p class=tab><i class=c1>30</i> <i class=c2 style='text-decoration:none'>60</i><i class=c3>1</i>",
+            "~~30~~ 60¹",
+        ),
         ("<pre>a   b\n  c</pre>", "a   b\n  c"),
         ("<input value=5> <input type=checkbox checked> <select><option>a<option selected>b</select>", "5 ☒ b"),
     ],
@@ -227,6 +246,11 @@ def test_a_comparison_strikes_text_out_through_a_style(word):
     assert text_of(load(word(body, styles=styles))) == "~~30~~ 60 days"
 
 
+def test_a_style_hides_text(word):
+    styles = '<w:style w:styleId="Note"><w:rPr><w:vanish/></w:rPr></w:style>'
+    assert text_of(load(word(para(run("Fee") + run("ask more", '<w:rStyle w:val="Note"/>')), styles=styles))) == "Fee"
+
+
 def drawing(inches, kind="inline", attributes=""):
     extent = f'<extent cx="{6 * 914400}" cy="{inches * 914400}"/>'
     return f"<w:r><w:drawing><{kind} {attributes}>{extent}<graphic><pic/></graphic></{kind}></w:drawing></w:r>"
@@ -323,6 +347,16 @@ def test_pdf_pages_hyphens_headings_and_exponents(save):
         (1, "Duration", "Duration\nIt ends on the termi-\nnation date and"),
         (3, "Duration", "covers 10²"),
     ]
+
+
+@pytest.mark.parametrize(("base", "mark", "text"), [("10", "-3", "10⁻³"), ("5 m", "2", "5 m²"), ("fee", "1", "fee¹")])
+def test_raised_pdf_text_stays_raised(save, base, mark, text):
+    page = f"BT /F 10 Tf 50 700 Td (10-3 A4 {base}) Tj /F 6 Tf 4 Ts ({mark}) Tj ET"
+    assert text_of(load(save("a.pdf", pdf(page)))) == f"10-3 A4 {text}"
+
+
+def test_pdf_text_that_runs_upwards_is_not_raised(save):
+    assert text_of(load(save("a.pdf", pdf("0 1 -1 0 800 0 cm " + lines("W7 2020", y=700))))) == "W7 2020"
 
 
 @pytest.mark.parametrize(
@@ -508,7 +542,7 @@ def test_the_notice_has_pictures_of_text_and_footnotes_after_its_columns(shared_
     path = shared_data / "files/federal-register.pdf"
     assert "pages 8-14 of 15" in refusal(path).message
     page = " ".join(block.text for block in load(path, partial=True).blocks if block.page == 2)
-    marks = ["Hatta International", "altitude disagree alert,5", "and the Ethiopian Civil", "1Preliminary KNKT"]
+    marks = ["Hatta International", "altitude disagree alert,⁵", "and the Ethiopian Civil", "1Preliminary KNKT"]
     assert sorted(marks, key=page.index) == marks
 
 

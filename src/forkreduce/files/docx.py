@@ -13,9 +13,9 @@ from ..core.errors import ForkReduceError
 from .blocks import LONGEST_TITLE, Paragraph, numbered_title
 from .docx_scans import PAGE_TAGS, pictured_pages
 from .docx_styles import Numbering, Styles, is_on, value
-from .docx_symbols import in_font, symbol
 from .limits import MAX_WORD_XML_BYTES, check_size
 from .markup import integer, lowered, raised, struck, table_text
+from .symbols import in_font, symbol
 
 _OLD_OFFICE_FORMAT = b"\xd0\xcf\x11\xe0"
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -185,7 +185,7 @@ class _Reader:
         return _CHARACTERS.get(element.tag) or self._inline(element)
 
     def _run(self, run: Element) -> str:
-        if is_on(run, "rPr/vanish"):
+        if self._styles.is_on(run, "rPr/vanish"):
             return ""
         text = self._inline(run)
         if (fonts := run.find("rPr/rFonts")) is not None and run.find("t") is not None:

@@ -7,18 +7,21 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
+from ..core.text import clean_text
 from .blocks import Paragraph
+from .markup import struck
 from .text import unix_newlines
 
 _FRONT_MATTER = re.compile(r"---\n(?:\w[^\n]*:[^\n]*\n)(?:[^\n]+\n)*?---\n")
+_STRUCK_BY_TAG = re.compile(r"<(del|s|strike)>([^<]*)</\1>")
 
 
 def read_markdown(text: str) -> list[Paragraph]:
-    text = unix_newlines(text)
+    text = _STRUCK_BY_TAG.sub(lambda match: struck(match[2]), unix_newlines(text))
     # Front matter would otherwise parse as an underlined heading.
     front = match[0] if (match := _FRONT_MATTER.match(text)) else ""
     body = text[len(front) :]
-    tokens = MarkdownIt().disable("inline").parse(body)
+    tokens = MarkdownIt().disable("inline").parse(clean_text(body).replace("\xa0", " "))
     headings = {
         token.map[0]: following.content
         for token, following in pairwise(tokens)

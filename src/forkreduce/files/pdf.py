@@ -99,7 +99,7 @@ def _lines(page: pdfium.PdfTextPage, rules: Rules) -> list[Line]:
     # One character at a time, because only then does a position in the text name a box on the page.
     handle = page.raw
     text = "".join([chr(min(raw.FPDFText_GetUnicode(handle, i), 0x10FFFF)) for i in range(page.count_chars())])
-    text = re.sub(r"\d[\d.,]*\d", lambda number: _with_superscripts(page, number), text)
+    text = re.sub(r"[A-Za-z%\d][-−\d.,]*\d", lambda number: _with_superscripts(page, number), text)
     return [_line(page, match, rules) for match in _LINE.finditer(text)]
 
 
@@ -108,13 +108,17 @@ def _line(page: pdfium.PdfTextPage, match: re.Match[str], rules: Rules) -> Line:
     # A space may be one that pdfium added, which has no size or font.
     samples = (start, (start + end) // 2 - match.string[(start + end) // 2].isspace(), end - 1)
     first, middle, last = (_box(page, index) for index in samples)
-    upright = not 0.5 < raw.FPDFText_GetCharAngle(page, start) < 5.8  # italics count as a slight angle
+    upright = _is_upright(page, start)
     text = match[0].replace("\x02", "-")
     if upright and (strikes := rules.through(first.around(last))):
         text = with_strikes(text, [_box(page, index) for index in range(start, end)], strikes)
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     size = sorted(box.height for box in (first, middle, last))[1]
     return Line(text, first.around(last), size, upright, all(_is_bold(page, index) for index in samples))
+
+
+def _is_upright(page: pdfium.PdfTextPage, index: int) -> bool:
+    return not 0.5 < raw.FPDFText_GetCharAngle(page, index) < 5.8  # italics count as a slight angle
 
 
 def _is_bold(page: pdfium.PdfTextPage, index: int) -> bool:
@@ -128,12 +132,13 @@ def _box(page: pdfium.PdfTextPage, index: int) -> Box:
 
 
 def _with_superscripts(page: pdfium.PdfTextPage, number: re.Match[str]) -> str:
-    """Keep an exponent or a footnote mark from reading as the number's last digit."""
+    """Keep an exponent or a footnote mark from reading as the last digit of a number or a word."""
     first = _box(page, number.start())
 
     def is_raised(offset: int) -> bool:
         box = _box(page, number.start() + offset)
-        return box.height < 0.85 * first.height and box.bottom > first.bottom + 0.2 * first.height
+        is_above = box.height < 0.85 * first.height and box.bottom > first.bottom + 0.2 * first.height
+        return is_above and _is_upright(page, number.start())
 
     end = len(number[0])
     while end > 1 and is_raised(end - 1):

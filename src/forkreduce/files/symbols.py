@@ -1,4 +1,4 @@
-"""Fonts that draw other characters than Word stores: an "m" in Symbol is the μ of "5 μg"."""
+"""Fonts that draw other characters than a file stores: an "m" in Symbol is the μ of "5 μg"."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _FONTS = {
     | _table(b"abcdefghijklmnopqrstuvwxyz", "αβχδεφγηιϕκλμνοπθρστυϖωξψζ")
     | _table(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ")
     | _table(b"\x2a\x2d\x7e\xa2\xa3\xb0\xb1\xb2\xb3\xb4\xb7\xb8\xb9\xbb\xbe\xd2\xd3\xd4", "*−~′≤°±″≥×•÷≠≈—®©™"),
-    "Wingdings": _table(b"\x6f\x71\x72\xa8\x78\xfd\xfe\xfb\xfc", "☐☐☐☐☒☒☑✗✓"),
+    "Wingdings": _table(b"\x6f\x71\x72\xa8\x78\xfd\xfe\xfb\xfc\x9f\xa7", "☐☐☐☐☒☒☑✗✓•▪"),
     "Wingdings 2": _table(b"\xa3\x51\x53\x54\x52\x4f\x50", "☐☒☒☒☑✗✓"),
 }
 
