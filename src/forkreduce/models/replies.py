@@ -6,7 +6,7 @@ import re
 
 from pydantic import BaseModel, ValidationError
 from pydantic_ai.exceptions import ModelRetry
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import FinishReason, ModelResponse
 
 from ..core.failures import Failure, describe, invalid, permanent
 from ..core.outputs import PlainText
@@ -15,6 +15,12 @@ from ..core.walk import path_of
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL)
 _ERRORS_SHOWN = 8
+# Servers have words of their own for a reply that they broke off, which Pydantic AI passes on unmapped.
+_ENDINGS: dict[FinishReason, re.Pattern[str]] = {
+    "length": re.compile(r"length|max_\w*tokens|window"),
+    "content_filter": re.compile(r"filter|guardrail|safety|sensitive|recitation"),
+    "error": re.compile(r"error|abort|cancel|timeout|insufficient|repetition|other"),
+}
 
 
 def parse(response: ModelResponse, output: type[BaseModel], prefix: Prefix) -> BaseModel | Failure:
@@ -45,11 +51,13 @@ def _unfinished(response: ModelResponse) -> Failure | None:
     details = response.provider_details or {}
     if details.get("refusal") or details.get("finish_reason") == "refusal":
         return permanent("refusal", f"The model refused to answer. {str(details.get('refusal') or '')[:500]}".strip())
-    if response.finish_reason == "content_filter":
+    given = str(details.get("finish_reason")).lower()
+    ending = response.finish_reason or next((name for name, words in _ENDINGS.items() if words.search(given)), None)
+    if ending == "content_filter":
         return permanent("content_filter", "The provider's content filter stopped the reply.")
-    if response.finish_reason == "length":
+    if ending == "length":
         return permanent("truncated", "The reply was cut off at the token limit. Raise max_tokens, or ask for less.")
-    if response.finish_reason == "error":
+    if ending == "error":
         return invalid("validation", "The reply ended in an error.")
     return None
 

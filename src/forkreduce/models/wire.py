@@ -6,7 +6,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
 
-from pydantic_ai.messages import CachePoint, InstructionPart, ModelMessage, ModelRequest, UserPromptPart
+from pydantic_ai.messages import (
+    CachePoint,
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ThinkingPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
@@ -53,7 +62,7 @@ class Wire:
         return self._retention() in ("1h", "12h")
 
     def messages(self, query: Query[Any]) -> list[ModelMessage]:
-        messages = _with_requests_merged(self._prefix.transcript(query))
+        messages = _with_requests_merged([_never_silent(message) for message in self._prefix.transcript(query)])
         first = messages[0]
         if not (isinstance(first, ModelRequest) and self._prefix.starts(messages)):
             return messages
@@ -79,6 +88,15 @@ class Wire:
         # TestModel does not read the tail, and answers with the first tool.
         tools = [schema.tool()] if self._members[0].system == "test" else prefix.tools
         return replace(text, output_mode="tool", output_tools=tools, allow_text_output=False)
+
+
+def _never_silent(message: ModelMessage) -> ModelMessage:
+    """Providers refuse an earlier reply that is blank or only reasoning, and chat templates refuse to go without it."""
+    is_silent = isinstance(message, ModelResponse) and all(
+        isinstance(part, ThinkingPart) or (isinstance(part, TextPart) and not part.content.strip())
+        for part in message.parts
+    )
+    return ModelResponse([TextPart("(no reply)")]) if is_silent else message
 
 
 def _with_requests_merged(messages: list[ModelMessage]) -> list[ModelMessage]:
