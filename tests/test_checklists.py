@@ -1,4 +1,5 @@
 import csv
+import datetime
 import io
 import json
 
@@ -94,6 +95,26 @@ def test_a_plain_list_keeps_its_commas(tmp_path, name, content):
     ]
 
 
+def test_an_id_that_is_a_number_is_read_as_excel_shows_it(tmp_path):
+    shown = {
+        "1.1": (1.1, "General"),
+        "1.10": (1.1, "0.00"),
+        "1.20": (1.2, "[$-409]#,##0.00_ "),
+        "1.3": (1.1 + 0.1 + 0.1, "General"),
+        "1.45": (1.45, "0.0"),
+        "2.0": (2, "0.0#"),
+        "007": (7, "000"),
+        "10": (10.0, "@"),
+    }
+    book = openpyxl.Workbook()
+    book.active.append(["id", "question"])
+    for row, (value, number_format) in enumerate(shown.values(), 2):
+        book.active.append([value, "Rent?"])
+        book.active.cell(row, 1).number_format = number_format
+    book.save(tmp_path / "list.xlsx")
+    assert [question.id for question in read_checklist(tmp_path / "list.xlsx")] == list(shown)
+
+
 def test_brackets_and_colons_that_are_part_of_a_question_stay(tmp_path):
     lines = ["Termination: who may give notice?", "What is in the schedule [if any]", "#3 of the annex says what?"]
     assert [question for _, question, *_ in read(tmp_path, "list.txt", "\n".join(lines))] == lines
@@ -124,6 +145,7 @@ def test_a_default_id_avoids_those_that_are_given(tmp_path):
         ("a.xlsx", "question\nRent?", "not an .xlsx workbook"),
         ("a.xlsx", workbook(Old=ROWS, New=ROWS), "'Old' and 'New'"),
         ("a.xlsx", workbook(List=[["question"], ["Rent?"], ['="Pets"&"?"']]), "formula with no value"),
+        ("a.xlsx", workbook(List=[["id", "question"], [datetime.date(2027, 10, 1), "Rent?"]]), "Row 2 has a cell that"),
         ("a.docx", "Rent?", "Save it as"),
     ],
     ids=lambda value: str(value)[:20],

@@ -8,10 +8,11 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 import openpyxl
+from openpyxl.styles.numbers import STRIP_RE
 
 from .. import ForkReduceError
 from ..files.limits import MB, check_size
@@ -24,6 +25,8 @@ _COLUMNS = {
     "type": ("type", "answertype"),
     "choices": ("choices", "options"),
 }
+_ZEROS = re.compile(r"[^0.]*(?P<whole>0*)\.?(?P<fraction>0*)")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d 00:00:00")
 
 Row = Sequence[str]
 
@@ -108,7 +111,10 @@ def entries_in_workbook(data: bytes) -> list[Entry]:
         )
     if other := next((name for name, rows in sheets.items() if name not in names and any(map(_asks, rows))), None):
         raise ForkReduceError(f"The sheet {other!r} also has questions. Move them to {names[0]!r}, or hide the sheet.")
-    return list(_entries(sheets[names[0]])) if names else []
+    entries = list(_entries(sheets[names[0]])) if names else []
+    if dated := next((entry for entry in entries if any(map(_DATE.fullmatch, entry.fields.values()))), None):
+        raise ForkReduceError(f"{dated.place} has a cell that Excel made a date. Format it as text, and type it again.")
+    return entries
 
 
 def _asks(row: Row) -> bool:
@@ -138,11 +144,17 @@ def _cells(data: bytes, *, computed: bool) -> dict[str, list[Row]]:
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         for sheet in visible:
             sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
-        return {sheet.title: [list(map(_cell_text, row)) for row in sheet.values] for sheet in visible}
+        return {sheet.title: [list(map(_cell_text, row)) for row in sheet.rows] for sheet in visible}
 
 
-def _cell_text(value: object) -> str:
-    return "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _cell_text(cell: Any) -> str:
+    """A number keeps the zeros that its format shows, since the ids 1.1 and 1.10 differ."""
+    if type(cell.value) not in (int, float):
+        return "" if cell.value is None else str(cell.value)
+    whole, _, fraction = f"{cell.value:.15g}".partition(".")  # Excel shows 15 digits.
+    if zeros := _ZEROS.match(STRIP_RE.sub("", cell.number_format)):
+        whole, fraction = whole.zfill(len(zeros["whole"])), fraction.ljust(len(zeros["fraction"]), "0")
+    return f"{whole}.{fraction}".removesuffix(".")
 
 
 def _columns(row: Row) -> dict[str, int]:
