@@ -38,7 +38,7 @@ class Summary(Traced):
 
 
 def main() -> None:
-    if not os.environ.get("OPENAI_API_KEY"):
+    if not (os.environ.get("OPENAI_API_KEY") and os.environ.get("OPENAI_MODEL")):
         sys.exit("Set OPENAI_API_KEY and OPENAI_MODEL first.")
     session = build(
         openai_compatible_model(),

@@ -252,6 +252,32 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
+def test_a_whole_process_prints_to_any_code_page_and_closes_its_store(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    process = subprocess.run(
+        [sys.executable, "-m", "forkreduce", "run", *JOB, *OFFLINE, "-o", "Łódź"], capture_output=True
+    )
+    assert process.returncode == 0
+    assert "\\u0141ód\\u017a" in process.stdout.decode("cp1252")
+    assert [path.name for path in Path("Łódź").glob("calls.db*")] == ["calls.db"]
+
+
+@pytest.mark.parametrize("command", ["run", "estimate"])
+def test_a_window_with_no_room_names_the_options(sim, capsys, command):
+    assert main([command, *JOB, *on(sim), "--context-limit", "500"]) == 2
+    assert "Raise --context-limit" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("option", "limit"), [("--max-cost", 0.001), ("--max-tokens", 5)])
+def test_a_limit_that_was_met_is_named_and_no_problem_goes_uncounted(sim, capsys, option, limit):
+    for number in range(9):
+        Path(f"{number}.doc").write_text("Old")
+    assert run(*Path().glob("*.doc"), *JOB, *on(sim), option, limit) == 1
+    *_, more, advice = capsys.readouterr().err.splitlines()
+    assert more == f"forkreduce: The page lists {len(sheet(OUT, 'Needs attention')) - 8} more problems."
+    assert advice.startswith(f"forkreduce: {option} ")
+
+
 def test_help_loads_no_reader_writer_or_provider():
     heavy = "{'anthropic', 'openai', 'openpyxl', 'jinja2', 'pypdfium2'} & set(sys.modules)"
     shown = python(f"import sys, forkreduce.cli as cli; print(cli.main(['run', '--help']), {heavy})").stdout

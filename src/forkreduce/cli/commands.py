@@ -40,7 +40,12 @@ settings_options = _options(
     click.option(
         "--base-url", metavar="URL", help="An OpenAI-compatible server, or Anthropic's API at another address."
     ),
-    click.option("--instructions", default="", help="What the model should know, such as which side you are on."),
+    click.option(
+        "--instructions",
+        default="",
+        show_default=False,
+        help="What the model should know, such as which side you are on.",
+    ),
     click.option("--max-cost", type=float, metavar="DOLLARS", help="Start no call once this run has spent so much."),
     click.option("--price", metavar="IN,OUT[,READ[,WRITE]]", help="Dollars per million tokens, for an unlisted model."),
     click.option("--concurrency", type=_COUNT, metavar="N", default=8, help="The most calls in flight."),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .. import Estimate
 from ..core.estimate import USUAL_PACK, dollars
 from .inputs import files_to_read
-from .job import NO_PRICE, Job
+from .job import NO_PRICE, Job, in_option_terms
 from .models import model_for
 from .terminal import complain, say, show_figures
 
@@ -16,7 +16,8 @@ def show_estimate(job: Job) -> bool:
     """Whether the run is expected to stay within `--max-cost`."""
     recipe, files = job.recipe(), files_to_read(job.paths, job.questions)
     corpus = job.corpus(model_for(job.model, job.base_url, will_call=False), files)
-    estimate = corpus.estimate(recipe)
+    with in_option_terms():
+        estimate = corpus.estimate(recipe)
     job.warn_if_offline()
     show_figures([("Documents", f"{len(corpus.names):,}"), *_sizes(estimate), *_costs(estimate)])
     say(f"Assumes: {'; '.join(estimate.assumptions)}.", "dim")

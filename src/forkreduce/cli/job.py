@@ -27,7 +27,8 @@ NO_PRICE = "No price is known for this model. Give --price IN,OUT in dollars per
 _IN_OPTIONS = {
     "no_price": NO_PRICE,
     # Some servers cut a long prompt short without saying so.
-    "no_window": "This model's context window is unknown. Give --context-limit, so that no text is cut off.",
+    "no_window": "This model's context window is unknown. Check its name, or give --context-limit so no text is lost.",
+    "window_too_small": "The window leaves almost no room for text. Raise --context-limit, or lower --max-tokens.",
 }
 
 
@@ -101,7 +102,8 @@ def in_option_terms() -> Iterator[None]:
     try:
         yield
     except ForkReduceError as error:
-        raise ForkReduceError(_IN_OPTIONS.get(error.code, error.message), code=error.code) from error
+        message = error.message.replace("load(path, partial=True)", "--partial")
+        raise ForkReduceError(_IN_OPTIONS.get(error.code, message), code=error.code) from error
 
 
 def _price(text: str) -> Price:

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import Corpus, CorpusResult, ForkReduceError, Plan, Session
+from ..core.corpus_results import runs_of
 from ..core.estimate import dollars
 from ..core.stream import Stream
 from ..report.overview import Overview
 from ..report.reviews import counted
 from . import outputs
 from .inputs import files_to_read
-from .job import Job
+from .job import Job, in_option_terms
 from .models import model_for
 from .recipe import flag_stray_choices
 from .terminal import complain, say
@@ -25,6 +26,11 @@ from .terminal import complain, say
 Result = CorpusResult[Any, Any, Any]
 
 _NOTICES_SHOWN = 8
+_ADVICE = {
+    "scanned_pages": "--partial reads the other pages of a file that has some scanned ones.",
+    "truncated": "--max-tokens allows longer replies. Changing it asks every question again.",
+    "budget_exceeded": "--max-cost was reached. Run the command again to go on: what is paid for is kept.",
+}
 
 
 def run_job(job: Job, out: Path, store: str | None) -> tuple[bool, bool]:
@@ -42,7 +48,8 @@ def run_job(job: Job, out: Path, store: str | None) -> tuple[bool, bool]:
 
 def publish(result: Result, out: Path) -> None:
     """Write the outputs, and say how the review went. The last line is the page's path."""
-    _refuse_if_nothing_was_read(result)
+    with in_option_terms():
+        _refuse_if_nothing_was_read(result)
     for document in result.documents.values():
         if document.result:
             flag_stray_choices(document.result)
@@ -82,7 +89,7 @@ def _refuse_if_nothing_was_read(result: Result) -> None:
         failure = next(iter(result.failures.values()))
         if failure.code == "cancelled":
             raise KeyboardInterrupt
-        raise ForkReduceError(failure.message.replace("load(path, partial=True)", "--partial"))
+        raise ForkReduceError(failure.message, code=failure.code)
 
 
 def _summarise(result: Result) -> None:
@@ -92,11 +99,19 @@ def _summarise(result: Result) -> None:
     ]
     for notice in notices[:_NOTICES_SHOWN]:
         complain(notice)
-    if any(failure.code == "scanned_pages" for failure in result.failures.values()):
-        complain("--partial reads the other pages of a file that has some scanned ones.")
+    if more := notices[_NOTICES_SHOWN:]:
+        complain(f"The page lists {counted(len(more), 'more problem')}.")
+    for advice in _advice(result):
+        complain(advice)
     statuses = Counter(item.status.after_count for item in overview.answers)
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     verdict, colour = ("Complete", "green") if result.complete else ("Incomplete", "yellow")
     say(f"{verdict}. {counted(len(overview.reviews), 'document')}: {tally}.", colour)
     cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
     say(f"{counted(usage.requests, 'request')} to {result.model_name}, {usage.replayed:,} replayed, {cost}.")
+
+
+def _advice(result: Result) -> list[str]:
+    codes = {failure.code for failure in result.failures.values()}
+    codes |= {failure.code for run in runs_of(result.documents.values(), result.merge) for failure in run.failures}
+    return [advice for code, advice in _ADVICE.items() if code in codes]

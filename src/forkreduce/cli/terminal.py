@@ -12,7 +12,10 @@ _NAMED = 3
 
 
 def say(text: str, style: str = "", *, stderr: bool = False) -> None:
-    Console(stderr=stderr).out(clean_text(text), style=style, highlight=False)
+    console = Console(stderr=stderr)
+    # On Windows, output that goes to a file or a pipe has a code page, which lacks most letters.
+    printable = clean_text(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
+    console.out(printable, style=style, highlight=False)
 
 
 def complain(text: str) -> None:
