@@ -148,6 +148,15 @@ def test_an_overview_is_judged_by_the_whole_merge(tmp_path, question, status):
     assert result.verified(result.merged) == (status == "Quote verified")
 
 
+def test_documents_with_failures_are_listed_before_those_with_doubts():
+    def recipe(session):
+        return session.map([Query(session.documents.documents[0].doc_id, Claim), Query("good", Claim)])
+
+    documents = [Document(doc_id=name, blocks=LEASE) for name in ("invented", "broken")]
+    page = to_html(Corpus(Script(mixed).model, documents, outputs=OUTPUTS).run_sync(recipe))
+    assert page.index("1 question not answered") < page.index("1 answer unverified")
+
+
 class Risk(enum.Enum):
     HIGH = "high"
 

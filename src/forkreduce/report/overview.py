@@ -52,9 +52,9 @@ class Overview:
 
     @cached_property
     def flagged(self) -> list[tuple[int, Review]]:
-        """The documents that need attention, with their numbers. Those with no answers at all come first."""
+        """The documents that need attention, with their numbers. Those with no answers come first, then failures."""
         flagged = [(number, review) for number, review in enumerate(self.reviews, 1) if review.notices]
-        return sorted(flagged, key=lambda pair: bool(pair[1].answers))
+        return sorted(flagged, key=lambda pair: (bool(pair[1].answers), not pair[1].has_failure))
 
     @cached_property
     def questions(self) -> dict[str, str]:

@@ -44,6 +44,10 @@ class Review:
         return ", ".join(filter(None, (span.document if self.documents[1:] else "", place)))
 
     @property
+    def has_failure(self) -> bool:
+        return any(notice.is_failure for notice in self.notices)
+
+    @property
     def unread_note(self) -> str:
         return " ".join(notice.text for notice in _unread(self.documents))
 
