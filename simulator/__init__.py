@@ -34,7 +34,7 @@ By default it answers as `forkreduce.testing.KeywordModel` does. Both hooks run 
 async. An exception in a hook is raised again when the `with` block ends.
 
 `python -m simulator` serves from another process and prints its URL; `model_at(url, cache)` gives a model for it.
-There, `GET /bill` and `GET /requests` return JSON, and `POST /reset` starts afresh.
+There, `GET /bill` returns JSON, and `POST /reset` starts afresh.
 """
 
 from .billing import Bill, Prices, Timing, Usage

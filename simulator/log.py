@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .billing import Usage
-from .exchange import Api, Json, Request, compact
+from .exchange import Json, Request, compact
 from .faults import Fault
 
 
 @dataclass(slots=True)
 class Record:
     number: int
-    api: Api
     model: str
     stream: bool
     tail: str
@@ -35,7 +34,7 @@ class Record:
     def of(cls, request: Request, limit: int) -> Record:
         # Calls repeat their tools, instructions and documents, so each piece is interned and held once.
         pieces = tuple(sys.intern(piece) for piece in _pieces(request.body, limit))
-        return cls(request.number, request.api, request.model, request.stream, _cut(request.tail, limit), pieces)
+        return cls(request.number, request.model, request.stream, _cut(request.tail, limit), pieces)
 
     @property
     def body(self) -> Json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 import threading
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from typing import Self
 
@@ -18,18 +18,13 @@ from .exchange import Api, Cache
 from .provider import Provider
 
 _BACKLOG = 4096
-_LOGGED = ("number", "api", "model", "stream", "tail", "status", "cost", "started", "first_token", "ended")
 
 
-@dataclass(kw_only=True, eq=False)
 class Simulator(Provider):
     """Serves for the length of a `with` block. The package's docstring shows its use."""
 
-    port: int = 0
-    """0 takes any free port."""
-
     def __enter__(self) -> Self:
-        listener = socket.create_server(("127.0.0.1", self.port), backlog=_BACKLOG)
+        listener = socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self._loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
@@ -53,7 +48,7 @@ class Simulator(Provider):
     async def _listen(self, listener: socket.socket) -> None:
         app = web.Application()
         app.add_routes([web.post(path, partial(self.handle, api)) for path, api in ROUTES.items()])
-        app.add_routes([web.get("/bill", self._bill), web.get("/requests", self._log), web.post("/reset", self._reset)])
+        app.add_routes([web.get("/bill", self._bill), web.post("/reset", self._reset)])
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=_BACKLOG).start()
@@ -63,10 +58,6 @@ class Simulator(Provider):
     async def _bill(self, _: web.Request) -> web.Response:
         counts = {"received": len(self.requests), "in_flight": self.in_flight, "peak_in_flight": self.peak_in_flight}
         return web.json_response({**asdict(self.bill), "cache_hit_rate": self.bill.cache_hit_rate, **counts})
-
-    async def _log(self, _: web.Request) -> web.Response:
-        rows = [{name: getattr(record, name) for name in _LOGGED} | asdict(record.usage) for record in self.requests]
-        return web.json_response(rows)
 
     async def _reset(self, http: web.Request) -> web.Response:
         self.reset()

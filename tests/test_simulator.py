@@ -334,13 +334,12 @@ def test_the_log_does_not_hold_the_documents(sim):
 
 
 async def test_serves_from_another_process():
-    command = [sys.executable, "-m", "simulator", "--time-scale", "0.001"]
+    command = [sys.executable, "-m", "simulator"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[1]) as server:
         try:
             url = server.stdout.readline().strip()
             reply = await send(model_at(url))
             assert json.load(urlopen(f"{url}/bill"))["cost"] == pytest.approx(float(reply.cost().total_price))
-            assert [row["tail"] for row in json.load(urlopen(f"{url}/requests"))] == ["What is the rent?"]
             assert json.load(urlopen(f"{url}/reset", b""))["received"] == 0
         finally:
             server.terminate()
