@@ -36,9 +36,10 @@ _NAME = "keyword-matcher-not-an-llm"
 class KeywordModel(Model):
     """A stand-in that is not an LLM: it matches a question's keywords against the documents.
 
-    It fills any output type with real passages, so quotes and block ids verify, and says "not found" where no
-    passage matches. It understands nothing, so use it to try a plan, never to judge a document. The same request
-    always gets the same reply. Token counts are estimates, and the cost is zero.
+    It fills an output type with real passages, so quotes and block ids verify, and says "not found" where no
+    passage matches. A field with a pattern or a validator may refuse what it writes. It understands nothing, so use
+    it to try a plan, never to judge a document. The same request always gets the same reply. Token counts are
+    estimates, and the cost is zero.
     """
 
     price = Price(input=0, output=0)
