@@ -4,11 +4,12 @@ import asyncio
 import os
 import shutil
 import signal
+import ssl
 import subprocess
 import sys
 import threading
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,6 +19,8 @@ from forkreduce import CorpusResult
 from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
 from simulator import Simulator
+
+from .conftest import program
 
 DEMO = Path(__file__).parent.parent / "examples/demo"
 JOB = ["run", "contract.txt", "-q", "checklist.csv"]
@@ -99,6 +102,51 @@ def test_bad_usage(temporal, monkeypatch, capsys):
     }.items():
         assert main(arguments) == 2
         assert message in capsys.readouterr().err
+
+
+@asynccontextmanager
+async def behind_tls(address):
+    """A proxy on loopback, whose certificate is in cert.pem. Gives its address, and all that clients have sent."""
+    options = "-x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    subprocess.run([program("openssl"), "req", *options.split(), *extensions.split()], check=True, capture_output=True)
+    context, sent = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), bytearray()
+    context.load_cert_chain("cert.pem", "key.pem")
+    context.set_alpn_protocols(["h2"])
+
+    async def copy(reader, writer, log):
+        with suppress(OSError), closing(writer):
+            while data := await reader.read(65536):
+                log += data
+                writer.write(data)
+
+    async def relay(reader, writer):
+        from_server, to_server = await asyncio.open_connection(*address.split(":"))
+        await asyncio.gather(copy(reader, to_server, sent), copy(from_server, writer, bytearray()))
+
+    with closing(await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", sent
+
+
+async def test_it_connects_with_tls_and_an_api_key(temporal, tmp_path, monkeypatch, capsys):
+    key = "a" * 64
+
+    def run(there):
+        with worker(*there, "--model", "offline"):
+            with command(*JOB, *there) as process:
+                process.communicate()
+            return process.returncode
+
+    async with behind_tls(temporal) as (address, sent):
+        there = place(address, tmp_path / "shared.db")
+        monkeypatch.setenv("TEMPORAL_API_KEY", f"{key}\r")  # As a file that was saved on Windows sets it.
+        assert await asyncio.to_thread(main, [*JOB, *there]) == 2
+        assert "InvalidCertificate" in capsys.readouterr().err
+        assert not sent
+        monkeypatch.setenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH", "cert.pem")
+        assert await asyncio.to_thread(run, there) == 0
+    assert saved().complete
+    assert "00011" * len(key) in "".join(f"{byte:08b}" for byte in sent)  # An "a", as HTTP/2 compresses it.
 
 
 def test_the_same_command_finds_its_run_again_and_ctrl_c_writes_what_is_done(temporal, tmp_path):

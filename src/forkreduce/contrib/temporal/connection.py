@@ -21,6 +21,8 @@ async def connect(address: str) -> Client:
     try:
         config = ClientConfig.load_client_connect_config()
         config["target_host"] = address
+        if "api_key" in config:  # The SDK silently leaves out a key that ends in a line break.
+            config["api_key"] = config["api_key"].strip()
         client = await Client.connect(**config)
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
     except (RuntimeError, ValueError, RPCError) as error:
