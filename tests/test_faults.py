@@ -304,11 +304,18 @@ async def test_first_token_warmup_falls_back_on_a_server_that_refuses_to_stream(
     assert result.usage.requests == len(sim.requests) == 4
 
 
-@pytest.mark.parametrize(("cache", "warmup"), [*((cache, "first_token") for cache in CACHES), ("markers", True)])
-async def test_a_stream_that_ends_early_without_an_error_is_not_taken_for_a_reply(sim, cache, warmup, monkeypatch):
+@pytest.mark.parametrize(
+    ("cache", "options"),
+    [
+        *((cache, {"warmup": "first_token"}) for cache in CACHES),
+        ("markers", {}),
+        ("markers", {"settings": {"max_tokens": 64_000}}),
+    ],
+)
+async def test_a_stream_that_ends_early_without_an_error_is_not_taken_for_a_reply(sim, cache, options, monkeypatch):
     write_eof = web.StreamResponse.write_eof
     monkeypatch.setattr(web.StreamResponse, "write_eof", lambda response, data=b"": write_eof(response))
-    result = await ask(sim, cache, warmup=warmup, retries=0)
+    result = await ask(sim, cache, retries=0, **options)
     assert (result.failure.kind, result.failure.retryable) == ("transport", True)
     assert "ended before the reply did" in result.failure.message
 

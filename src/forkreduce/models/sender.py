@@ -38,6 +38,8 @@ _TRAVEL_SETTINGS = re.compile(r"(^|_)(timeout|cache|max_retries|extra_headers|se
 _SECRET_HEADERS = re.compile("key|auth|token|secret|cookie", re.IGNORECASE)
 _SHORTEST_KEY = 8
 _SDK_TIMEOUT = 600
+_STREAMED_UNASKED = ("anthropic", "bedrock")
+"""Pydantic AI streams from these when the reply may be long."""
 _NAMES_STREAMING = re.compile(r"\bstream", re.IGNORECASE)
 
 
@@ -93,8 +95,7 @@ class Sender:
             except NotImplementedError:
                 self._can_stream = False
         response = await direct.model_request(**request)
-        was_streamed = response.provider_name == "anthropic" and not self.max_tokens  # Pydantic AI does so unasked.
-        return self._whole(response) if was_streamed else response
+        return self._whole(response) if response.provider_name in _STREAMED_UNASKED else response
 
     def _whole(self, response: ModelResponse) -> ModelResponse:
         """A gateway can end a stream early and cleanly. Half a text would then pass for an answer."""
