@@ -4,6 +4,7 @@ import asyncio
 import time
 import zlib
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
@@ -13,13 +14,25 @@ from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.converter import PayloadCodec
+from temporalio.worker import Replayer
 
-from forkreduce import Block, Budget, Document, ForkReduceError, Policy, Price, Query, openai_compatible_model
+from forkreduce import (
+    Block,
+    Budget,
+    CheckFailure,
+    Document,
+    ForkReduceError,
+    Policy,
+    Price,
+    Query,
+    RunError,
+    openai_compatible_model,
+)
 from forkreduce.contrib.temporal import ForkReducePlugin, InMemoryMessageStore, RunHandle, overruns, records, uploading
 from simulator import Simulator, Status
 
-from .durable import Hinting, failed_turns, histories, until
-from .support import LEASE, OUTPUTS, Answer, Rows, Script, questions
+from .durable import QUICK, Hinting, failed_turns, histories, plugin_for, until
+from .support import LEASE, OUTPUTS, Answer, Decide, Rows, Script, questions
 
 
 def asking(session, count=3):
@@ -193,6 +206,17 @@ async def test_an_empty_worker_goes_on_unless_a_prompt_was_edited(is_edited, sit
             assert sorted(call.question for call in after.calls) == ["question 2", "question 3"]
 
 
+async def test_a_prompt_that_is_edited_while_a_turn_keeps_failing_ends_the_run(site, monkeypatch):
+    monkeypatch.setattr(overruns, "_TRIES", 1000)
+    tries = []
+    async with site.worker(Script().model, lambda s: asking(s).followup(lambda *_: tries.append(1) or blocking())):
+        handle = await site.start(documents=LEASE)
+        await until(lambda: len(tries) > 2)
+    async with site.worker(Script().model, lambda session: session.map([Query("edited", Answer)])):
+        with pytest.raises(ForkReduceError, match="changed during the run"):
+            await handle.result()
+
+
 async def test_a_dead_worker_would_be_missed_within_twenty_seconds(site):
     async with site.worker(Script().model, asking):
         handle = await site.start(documents=LEASE)
@@ -270,13 +294,63 @@ async def test_slow_hooks_and_large_replies_do_not_jam_a_workflow(site):
     assert sum(event.ByteSize() for history in found for event in history.events) < 50_000
 
 
-async def test_a_follow_up_that_blocks_the_workflow_ends_the_run_with_a_clear_error(site, monkeypatch):
+def blocking(*arguments, **keywords):
+    time.sleep(2.5)
+
+
+async def asking_and_blocking(state, session):
+    await session.ask(Query("aside", Answer))
+    blocking()
+
+
+def merging(session, **options):
+    return asking(session).reduce(output=Rows, **options)
+
+
+def repairing(session):
+    repair = SimpleNamespace(max_rounds=1, build_query=blocking, apply=blocking)
+    return asking(session, 1).check(lambda output, documents: [CheckFailure("odd", "Odd.", "$")], repair=repair)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "policy", "calls"),
+    [
+        (lambda session: merging(session).followup(blocking), QUICK, 4),
+        (lambda session: merging(session).followup(asking_and_blocking), QUICK, 5),
+        (lambda session: merging(session, coverage=Decide(blocking)), QUICK, 4),
+        (repairing, QUICK, 1),
+        (asking, Policy(budget=Budget(max_requests=1), budget_policy=blocking), 1),
+    ],
+    ids=["follow-up", "follow-up that asks", "coverage policy", "repair", "budget policy"],
+)
+async def test_a_hook_that_blocks_the_workflow_loses_nothing_that_was_paid_for(
+    recipe, policy, calls, site, monkeypatch
+):
     monkeypatch.setattr(overruns, "_TRIES", 2)
     script = Script()
-    async with site.worker(script.model, lambda session: asking(session).followup(lambda *_: time.sleep(3))):
+    async with site.worker(script.model, recipe, policy=policy):
+        handle = await site.start(documents=LEASE)
+        with pytest.raises(RunError, match="keeps blocking the workflow") as raised:
+            await handle.result()
+    result = raised.value.result
+    assert (raised.value.code, result.complete, result.answers["q1"].output.text) == ("too_slow", False, "question 1")
+    assert result.usage.requests == len(script.calls) == calls
+    assert bool(result.merged) == bool(script.asked("Rows"))
+    replayer = Replayer(workflows=[], plugins=[plugin_for(script.model, recipe, site.store, policy=policy)])
+    for history in await histories(site.client, handle.id):
+        await replayer.replay_workflow(history)
+
+
+async def test_a_validator_that_blocks_the_workflow_ends_the_run_with_a_clear_error(site, monkeypatch):
+    class Slow(Answer):
+        def model_post_init(self, context):
+            blocking()
+
+    monkeypatch.setattr(overruns, "_TRIES", 1)
+    async with site.worker(Script().model, lambda session: session.map(questions(1, Slow)), outputs=[Slow]):
         with pytest.raises(ForkReduceError, match="keeps blocking the workflow") as raised:
-            await site.run(documents=LEASE)
-    assert (raised.value.code, len(script.calls)) == ("too_slow", 3)
+            await site.run(documents=LEASE, outputs=[Slow])
+    assert raised.value.code == "too_slow"
 
 
 async def test_a_recipe_that_outlasts_a_workflow_task_ends_the_run_with_a_clear_error(site, monkeypatch):

@@ -13,6 +13,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from ...core.corpus_results import DocumentResult
+from ...core.errors import ForkReduceError
 from ...core.events import Event
 from ...core.failures import Failure, permanent
 from ...core.results import RunError, RunResult
@@ -25,7 +26,7 @@ from . import parcels
 from .activity_calls import Errands
 from .leg_tape import Tape
 from .lifetime import despite_cancelling
-from .overruns import TOO_SLOW
+from .overruns import TOO_SLOW, Fuse
 from .recipe_host import Host
 from .records import MERGE, Brief, Job, Progress, Ref, Report, Row, dump, fetch
 from .remote_hooks import RemoteHooks
@@ -81,9 +82,9 @@ class DocumentRun:
                 await asyncio.to_thread(self._plan, documents)
 
     def _plan(self, documents: bytes) -> None:
-        setup = self._setup
+        setup, fuse = self._setup, Fuse(self._host.overruns)
         try:
-            plan = RemoteHooks(self._host.plan(setup, self._job, documents), setup.errands, setup.tape).plan()
+            plan = RemoteHooks(self._host.plan(setup, self._job, documents), setup.errands, setup.tape, fuse).plan()
         except Exception as error:
             self._work = failure_of(error)
         else:
@@ -141,7 +142,9 @@ class DocumentRun:
             try:
                 result = await self._work()
             except RunError as error:
-                result, failure = error.result, failure_of(error)
+                cause = error.__cause__
+                is_too_slow = isinstance(cause, ForkReduceError) and cause.code == TOO_SLOW
+                result, failure = error.result, permanent(TOO_SLOW, str(cause)) if is_too_slow else failure_of(error)
         result.usage.wall_ms = (now() - (self._brief.assignment.started or now())) * 1000
         return result, failure
 

@@ -83,11 +83,12 @@ def load_reply(data: Json) -> Reply:
 
 
 def dump_error(error: Exception) -> list[Any]:
-    return [type(error).__name__, str(error), isinstance(error, ForkReduceError)]
+    return [type(error).__name__, str(error), error.code if isinstance(error, ForkReduceError) else None]
 
 
 def load_error(data: list[Any]) -> Exception:
-    """It has the name and the message of the one that was raised."""
-    name, message, is_ours = data
-    error: Exception = type(name, (ForkReduceError if is_ours else Exception,), {})(message)
+    """It has the name, the message and the code of the one that was raised."""
+    name, message, code = data
+    kind = type(name, (Exception if code is None else ForkReduceError,), {})
+    error: Exception = kind(message) if code is None else kind(message, code=code)
     return error

@@ -64,7 +64,9 @@ class ForkReducePlugin(SimplePlugin):
         settings = config["client"].config(active_config=True)
         settings["data_converter"], settings["plugins"] = self._with_parcels(settings["data_converter"]), []
         config["client"] = Client(**settings)
-        config["unsandboxed_workflow_runner"] = OverrunGuard(config["unsandboxed_workflow_runner"], [RUN, DOCUMENT])
+        config["unsandboxed_workflow_runner"] = OverrunGuard(
+            config["unsandboxed_workflow_runner"], [RUN, DOCUMENT], self._host.overruns, config["client"]
+        )
         # So that a busy worker is not taken for dead, and a dead one's workflows move soon.
         config["max_heartbeat_throttle_interval"] = min(_SOON, config["max_heartbeat_throttle_interval"])
         config["sticky_queue_schedule_to_start_timeout"] = min(_SOON, config["sticky_queue_schedule_to_start_timeout"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import replace
@@ -20,9 +20,9 @@ from ...core.scope import resolved
 from ...pipeline.plan import Plan
 from .activity_calls import Errands
 from .leg_tape import Tape
+from .overruns import Fuse
 
 _FAILURES, _SPANS = adapter(list[CheckFailure]), adapter(dict[str, list[Span]])
-_LOCAL_MEMBERS = ("applies_to", "max_rounds", "build_query", "apply")
 
 # One thread: hooks need not be thread-safe, and many busy threads would starve the workflows' own.
 _thread = ThreadPoolExecutor(1, "forkreduce-hooks")
@@ -84,15 +84,16 @@ class _StandIn(SimpleNamespace):
 class RemoteHooks:
     """The workflow's side."""
 
-    def __init__(self, plan: Plan[Any, Any], errands: Errands, tape: Tape) -> None:
+    def __init__(self, plan: Plan[Any, Any], errands: Errands, tape: Tape, fuse: Fuse) -> None:
         self._plan = plan
         self._hooks = _hooks_of(plan)
         self._errands = errands
         self._tape = tape
+        self._fuse = fuse
 
     def plan(self) -> Plan[Any, Any]:
         """The same plan, with a stand-in for each hook."""
-        plan, numbers = self._plan, itertools.count()
+        plan, numbers = self._fused(), itertools.count()
         plan._world.locator = self._stand_in(next(numbers), "check")
         checks = tuple(
             replace(step, check=self._stand_in(next(numbers), "check"), repair=self._stand_in(next(numbers), "mend"))
@@ -102,14 +103,29 @@ class RemoteHooks:
             checks=checks, filters=tuple(self._stand_in(next(numbers), "filter") for _ in plan._steps.filters)
         )
 
+    def _fused(self) -> Plan[Any, Any]:
+        """The hooks that stay in the workflow. One that has asked the session goes on in a later turn."""
+        plan, fused = self._plan, self._fuse.around
+        session, step, follow_up = plan._world.session, plan._steps.reduce, plan._steps.follow_up
+        vars(session).update(fork=fused(session.fork), reduce=fused(session.reduce))
+        if step:
+            check = _StandIn(evaluate=fused(step.check.evaluate)) if step.has_own_check else step.check
+            step = replace(step, check=check, coverage=_StandIn(decide=fused(step.coverage.decide)))
+        return plan._with(reduce=step, follow_up=follow_up and fused(follow_up))
+
     def _stand_in(self, number: int, role: str) -> Any:
         if (hook := self._hooks[number]) is None:
             return None
-        local = {name: getattr(hook, name) for name in _LOCAL_MEMBERS if hasattr(hook, name)}
-        remote: dict[str, Callable[..., Awaitable[Any]]] = {
-            name: partial(self._run, number, name) for name in ("locate", "mend") if hasattr(hook, name)
-        }
-        return _StandIn(call=partial(self._run, number, role), **local, **remote)
+
+        def has(*names: str) -> list[str]:
+            return [name for name in names if hasattr(hook, name)]
+
+        return _StandIn(
+            call=partial(self._run, number, role),
+            **{name: partial(self._run, number, name) for name in has("locate", "mend")},
+            **{name: self._fuse.around(getattr(hook, name)) for name in has("build_query", "apply")},
+            **{name: getattr(hook, name) for name in has("applies_to", "max_rounds")},
+        )
 
     async def _run(
         self, number: int, role: str, output: Any, failures: Sequence[CheckFailure] = (), **_: object
@@ -122,7 +138,7 @@ class RemoteHooks:
             output.__setstate__(OutputTypes(prefix.outputs).load(edited).__getstate__())
         if "value" in outcome:
             return _load(role, outcome["value"], prefix)
-        return await resolved(_call(hook, role, prefix, output, failures))
+        return await self._fuse.around(_call)(hook, role, prefix, output, failures)
 
     async def _outcome(self, number: int, role: str, output: Any, failures: Sequence[CheckFailure]) -> Any:
         key = digest([number, role, tagged(output)])

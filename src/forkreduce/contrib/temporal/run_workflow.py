@@ -18,7 +18,7 @@ from . import parcels
 from .document_workflow import DOCUMENT, PROGRESS
 from .lifetime import despite_cancelling, history_is_long
 from .limit_lending import Account, Lender
-from .overruns import TOO_SLOW
+from .overruns import TOO_SLOW, Fuse
 from .recipe_host import Host
 from .records import MERGE, Assignment, Brief, Job, Page, Progress, Ref, Report, Row, Standing, dump, fetch, load, save
 from .signals import MAIL, Letter, Outbox, SharedScope, handle
@@ -43,7 +43,9 @@ class Run:
         self._host = host
         self._job = job
         self._standing = standing
-        self._policy = host.policy(job)
+        policy = host.policy(job)
+        decide = policy.budget_policy and Fuse(host.overruns).around(policy.budget_policy)
+        self._policy = replace(policy, budget_policy=decide)
         self._children: dict[str, _Child] = {}
         self._scope = SharedScope(self._tell_all, standing.stopped, standing.abandoned)
         self._lender = Lender(self._policy, standing.limits, self._tell_all)
