@@ -208,6 +208,14 @@ async def test_the_merge_of_an_earlier_round_keeps_its_own_quotes():
         assert each.evidence(second) == [span(9), span(1), span(2)]
 
 
+@pytest.mark.parametrize("invents", ["nobody", "answer", "merge"])
+async def test_an_invented_quote_leaves_a_run_incomplete_even_without_a_check(invents):
+    first = {1: fact(1, quote="invented")} if invents == "answer" else {}
+    session = Script(first, merge=quoting("invented" if invents == "merge" else FEES[8])).session
+    result = await session.map(queries(1)).reduce(output=QuotedRows).run()
+    assert result.complete == result.verified(result.merged) == (invents == "nobody")
+
+
 async def test_a_quote_that_the_merge_invents_is_caught():
     script = Script(merge=quoting("invented"), repaired=quoting("invented")(["fee1"]))
     result = await script.plan(1).reduce(output=QuotedRows).run()

@@ -65,10 +65,7 @@ class _Place:
 
     def is_sound(self) -> bool:
         steps, value = self.output.parts[self.path]
-        quoted = (
-            inner for inner, entry in entries(value, "quote", "block_id") if fields_of(entry)["quote"] is not None
-        )
-        unlocated = any(path_of((*steps, *inner)) not in self.output.spans for inner in quoted)
+        unlocated = has_unlocated_quote(value, self.output.spans, steps)
         faulty = any(is_within(f.path, self.path) or is_within(self.path, f.path) for f in self.output.faults)
         return not (unlocated or faulty or self.output.unchecked or self._is_untraced())
 
@@ -131,6 +128,11 @@ class Evidence:
                 for path, (_, part) in output.parts.items() if output.value is not None else ():
                     places.setdefault(id(part), _Place(output, path, is_merged))
         return places
+
+
+def has_unlocated_quote(value: object, spans: Mapping[str, list[Span]], steps: Steps = ()) -> bool:
+    quoted = (inner for inner, entry in entries(value, "quote", "block_id") if fields_of(entry)["quote"] is not None)
+    return any(path_of((*steps, *inner)) not in spans for inner in quoted)
 
 
 def _is_container(value: object) -> bool:

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from .checks import CheckReport
 from .documents import DocumentIndex, Span
 from .errors import ForkReduceError
-from .evidence import Evidence
+from .evidence import Evidence, has_unlocated_quote
 from .failures import Failure
 from .query import ContextWarning, QueryResult
 from .reports import ReduceReport
@@ -87,7 +87,14 @@ class RunResult(Generic[T, R]):
             and all(answer.status in ("ok", "filtered") and not answer.needs_review for answer in self.answers.values())
             and (self.report is None or self.report.ok)
             and not any(document.unread_pages for document in self.documents.documents)
+            and not self._misquotes()
         )
+
+    def _misquotes(self) -> bool:
+        """Quotes are looked up even where the plan has no check. Without documents there is nowhere to look."""
+        outputs = [(answer.output, answer.spans) for answer in self.answers.values() if not answer.filtered]
+        outputs.append((self.merged, self.merged_spans))
+        return bool(self.documents.documents) and any(has_unlocated_quote(*output) for output in outputs)
 
     @property
     def cache_hit_rate(self) -> float:
