@@ -255,3 +255,9 @@ async def test_results_share_the_documents_and_print_briefly():
     assert len(repr(result)) < 300
     assert len(repr(result.answers["q1"])) < 400
     assert all(each.messages[0].parts[0].content is session.rendered_documents for each in result.results)
+
+
+def test_a_missing_key_is_named_and_nothing_else_is_advised(monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    with pytest.raises(ForkReduceError, match=r"ANTHROPIC_API_KEY.*provider\.$"):
+        build("anthropic:claude-sonnet-4-6", documents="Text.", outputs=[Answer])

@@ -51,7 +51,8 @@ def resolve_model(model: Model | str) -> Model:
                     return infer_model(model)
         return infer_model(model)
     except (UserError, ValueError) as error:
-        raise ForkReduceError(f"Cannot use the model {model!r}: {error}", code="bad_model") from error
+        cause = str(error).partition(" To try Pydantic AI")[0]  # What follows is about its Agent.
+        raise ForkReduceError(f"Cannot use the model {model!r}: {cause}", code="bad_model") from error
 
 
 def members(model: Model) -> list[Model]:
