@@ -172,7 +172,7 @@ async def test_a_cache_that_is_never_read_warns_once(sim):
     sim.faults = lambda request: sim.advance(3600)
     with pytest.warns(CacheMissWarning, match="wrote it again") as caught:
         await session_on(sim.model("markers"), policy=Policy(concurrency=1)).fork(questions(12))
-    assert len(caught) == 1
+    assert [warning.category for warning in caught].count(CacheMissWarning) == 1
 
 
 async def test_no_warning_where_the_cache_is_read_unreported_or_turned_off(sim):
