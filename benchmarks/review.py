@@ -53,8 +53,10 @@ _TOKENS, _DOLLARS = {"budget": {"max_total_tokens": 10**9}}, {"budget": {"max_co
 
 DEFAULTS = Contender(OURS, "defaults")
 FAST = Contender(OURS, "first token, concurrency 64", {"warmup": "first_token", "concurrency": 64})
+WIDER = Contender(OURS, "concurrency 16", {"concurrency": 16})
 PACKED = Contender(OURS, "pack=8", {"pack": 8})
 PEER_DEFAULTS = Contender(PEER, "defaults")
+PEER_WIDER = Contender(PEER, "concurrency 16", {"concurrency": 16})
 PEER_TUNED = Contender(PEER, "marker, concurrency 64", {"marker": True, "concurrency": 64})
 GATHER = Contender(PLAIN, "marker and gather", program="gather")
 WARMED = Contender(PLAIN, "marker, one call, then gather", {"first_alone": True}, "gather")
@@ -75,7 +77,7 @@ SCENES = {
     CLAUDE: [DEFAULTS, FAST, PACKED, PEER_DEFAULTS, PEER_TUNED, GATHER, WARMED, ONE_CALL],
     CAPPED: [*CEILINGS, PEER_CEILING],
     LONG: [DEFAULTS, PACKED, PEER_TUNED, WARMED, ONE_CALL],
-    AUTOMATIC: [DEFAULTS, PEER_DEFAULTS],
+    AUTOMATIC: [DEFAULTS, WIDER, PEER_DEFAULTS, PEER_WIDER],
     BREAKPOINTS: [DEFAULTS, PEER_DEFAULTS],
 }
 
