@@ -122,9 +122,7 @@ class DocumentRun:
             helper.cancel()
         await self._outbox.last_signal()
         setup.borrower.write_news()
-        report = Report(
-            None, None, len(setup.tape.written), self.progress, self._root.silence.queries, self._outbox.take()
-        )
+        report = Report(None, None, 0, self.progress, self._root.silence.queries, self._outbox.take())
         return parcels.wrap_later(partial(self._saved, report, outcome))
 
     def _is_at_rest(self) -> bool:
@@ -161,7 +159,7 @@ class DocumentRun:
         store, assignment = self._host.store, self._brief.assignment
         if outcome is None:
             tape = await asyncio.to_thread(lambda: json_bytes(self._setup.tape.dump()))
-            return dump(replace(report, tape=await parcels.put(store, tape)))
+            return dump(replace(report, tape=await parcels.put(store, tape), tape_bytes=len(tape)))
         content, failure = await asyncio.to_thread(self._as_saved, *outcome)
         ref = await parcels.put(store, content) if content else None
         row = Row(assignment.number, assignment.name, ref, failure, has_no_plan=outcome[0] is None)

@@ -121,7 +121,7 @@ class Report:
 
     row: Row | None
     tape: Ref | None
-    taped: int
+    tape_bytes: int
     progress: Progress
     silent_queries: int
     letters: list[list[Any]]

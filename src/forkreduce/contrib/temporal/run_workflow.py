@@ -25,7 +25,7 @@ from .signals import MAIL, Letter, Outbox, SharedScope, handle
 
 RUN = "forkreduce.run"
 
-_SECONDS_A_STEP = 0.002
+_TAPE_BYTES_A_SECOND = 2_000_000
 _SECONDS_A_RESULT = 0.1
 
 
@@ -109,7 +109,8 @@ class Run:
                 self._finish(report.row, report.progress)
                 return None
             assert report.tape is not None
-            tapes, seconds = (*assignment.tapes, report.tape), assignment.seconds + report.taped * _SECONDS_A_STEP
+            seconds = assignment.seconds + report.tape_bytes / _TAPE_BYTES_A_SECOND
+            tapes = (*assignment.tapes, report.tape)
             assignment = replace(assignment, tapes=tapes, seconds=seconds, progress=report.progress)
         return assignment
 
