@@ -92,8 +92,8 @@ class RunResult(Generic[T, R]):
 
     def _misquotes(self) -> bool:
         """Quotes are looked up even where the plan has no check. Without documents there is nowhere to look."""
-        outputs = [(answer.output, answer.spans) for answer in self.answers.values() if not answer.filtered]
-        outputs.append((self.merged, self.merged_spans))
+        kept = (answer for answer in self.answers.values() if not answer.filtered)
+        outputs = [(self.merged, self.merged_spans), *((answer.output, answer.spans) for answer in kept)]
         return bool(self.documents.documents) and any(has_unlocated_quote(*output) for output in outputs)
 
     @property
