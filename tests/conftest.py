@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from simulator import Simulator
+
 from .servers import postgres_programs, running_postgres, running_temporal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,6 +23,12 @@ def missing(what):
 
 def program(name):
     return shutil.which(name) or missing(f"the program {name}")
+
+
+@pytest.fixture
+def sim():
+    with Simulator() as simulator:
+        yield simulator
 
 
 @pytest.fixture(scope="session")

@@ -24,12 +24,6 @@ USED = {
 A_WHOLE_RUN = Budget(20, 50_000, 4000, 55_000, 0.1)
 
 
-@pytest.fixture
-def sim():
-    with Simulator() as simulator:
-        yield simulator
-
-
 def listed_model(sim, cache):
     model = sim.model(cache)
     sim.prices = Prices.listed(model.model_name)

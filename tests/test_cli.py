@@ -11,7 +11,7 @@ import pytest
 from forkreduce import CorpusResult
 from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
-from simulator import Hang, Simulator, Status
+from simulator import Hang, Status
 
 from .test_report import csv_rows, sheet
 
@@ -28,12 +28,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def sim():
-    with Simulator() as simulator:
-        yield simulator
 
 
 def on(sim):

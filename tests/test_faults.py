@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic_ai.models.fallback import FallbackModel
 
 from forkreduce import Block, Policy, Query, build
-from simulator import CACHES, Drop, Hang, Reply, Simulator, Status, Storm, Timing, model_at
+from simulator import CACHES, Drop, Hang, Reply, Status, Storm, Timing, model_at
 
 from .support import LEASE, Answer, Summary, questions
 from .virtual_time import other_tasks
@@ -16,12 +16,6 @@ from .virtual_time import other_tasks
 every_api = pytest.mark.parametrize("cache", CACHES)
 LONG_LEASE = [*LEASE, Block(block_id="rest", text="Nothing else is agreed. " * 400)]
 BRIEF = {"max_tokens": 500}
-
-
-@pytest.fixture
-def sim():
-    with Simulator() as simulator:
-        yield simulator
 
 
 def session_on(model, *, warmup=True, documents=LEASE, settings=None, **policy):

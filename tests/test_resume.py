@@ -16,17 +16,11 @@ from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from forkreduce import Block, Budget, CitationCheck, CitationRepair, Policy, Query, build
-from simulator import CACHES, Hang, Reply, Simulator, Status, model_at
+from simulator import CACHES, Hang, Reply, Status, model_at
 
 from .support import LEASE, OUTPUTS, Answer, Claim, Rows, Script, questions
 
 DOCUMENTS = [*LEASE, Block(block_id="annex", text="Annex on the boiler. " + "Filler sentence here. " * 600)]
-
-
-@pytest.fixture
-def sim():
-    with Simulator() as simulator:
-        yield simulator
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ _SCALE = r"(?i:hundred|thousand|[mb]illion|trillion|milliard|lakh|crore)"
 _SCALE_OF_DIGITS = rf"(?:(?i:{_SCALE}(?:s|en)?|bn|mn|mln|mio|mrd)|MM)\b"
 _TENS = r"(?i:(?:twen|thir|for|fif|six|seven|eigh|nine)ty)"
 _ONES = r"(?i:one|two|three|four|five|six|seven|eight|nine)"
-_SPELLED = rf"\b(?:{_ONES}|{_TENS}|{_SCALE}|(?i:zero|ten|eleven|twelve|[a-z]+teen|half|quarter))\b"
+_TEENS = r"(?i:ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen)"
+_SPELLED = rf"\b(?=\w)(?:{_ONES}|{_TEENS}|{_TENS}|{_SCALE}|(?i:zero|half|quarter))\b"
 _UNIT = r"(?:[^\W\d_]|[$€£¥₹%‰°])+[²³23]?"
 
 # A quote may not start or end in a pattern's group, or at either end of it.

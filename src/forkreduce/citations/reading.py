@@ -48,6 +48,7 @@ class Reading:
         self._pieces = pieces
         self._blocks = blocks
         self._starts = list(accumulate((len(piece.text) + 1 for piece in pieces), initial=0))
+        self._edges: dict[int, bool] = {}
         self._ranges: dict[str, tuple[int, int]] = {}
         for piece, start in zip(pieces, self._starts, strict=False):
             self._ranges[piece.block] = (self._ranges.get(piece.block, (start,))[0], start + len(piece.text))
@@ -99,7 +100,13 @@ class Reading:
         return min(piece.start + max(offset - self._starts[index], 0), piece.end)
 
     def _stands_alone(self, start: int, end: int) -> bool:
-        return all(is_boundary(self.text, offset) and not self.is_struck(offset) for offset in (start, end))
+        return self._is_edge(start) and self._is_edge(end)
+
+    def _is_edge(self, offset: int) -> bool:
+        """Remembered, as the rules are most of a check's time, and each quote is checked and then located."""
+        if offset not in self._edges:
+            self._edges[offset] = is_boundary(self.text, offset) and not self.is_struck(offset)
+        return self._edges[offset]
 
     @cached_property
     def _struck(self) -> list[tuple[int, int]]:
