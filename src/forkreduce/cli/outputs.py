@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import CorpusResult, ForkReduceError
-from ..report import write_report
+from ..report.overview import Overview
+from ..report.writing import write_files
 
 STORE = "calls.db"
 _WRITTEN = ("report.html", "answers.csv", "answers.xlsx", "run.json")
@@ -35,11 +36,11 @@ def claim(folder: Path) -> None:
         raise ForkReduceError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
-def write(result: CorpusResult[Any, Any, Any], folder: Path) -> Path:
+def write(result: CorpusResult[Any, Any, Any], overview: Overview, folder: Path) -> Path:
     """Returns the page's path."""
     with tempfile.TemporaryDirectory(prefix=".forkreduce-", dir=folder) as name:
         drafts = Path(name)
-        page = write_report(result, drafts)
+        page = write_files(overview, drafts)
         result.save(drafts / "run.json")
         # Both the old and the new digests stand, so a crash between two files leaves none that looks edited.
         _record(folder, [*_checked_digests(folder), *(_digest(drafts / name) for name in _WRITTEN)])

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import Corpus, CorpusResult, ForkReduceError, Plan, Session
 from ..core.corpus_results import runs_of
-from ..core.estimate import dollars
+from ..core.estimate import cost_text
 from ..core.stream import Stream
 from ..report.overview import Overview
 from ..report.reviews import counted
@@ -53,8 +53,9 @@ def publish(result: Result, out: Path) -> None:
     for document in result.documents.values():
         if document.result:
             flag_stray_choices(document.result)
-    page = outputs.write(result, out)
-    _summarise(result)
+    overview = Overview.of(result)
+    page = outputs.write(result, overview, out)
+    _summarise(result, overview)
     say(str(page.resolve()), "bold")
 
 
@@ -92,8 +93,8 @@ def _refuse_if_nothing_was_read(result: Result) -> None:
         raise ForkReduceError(failure.message, code=failure.code)
 
 
-def _summarise(result: Result) -> None:
-    overview, usage = Overview.of(result), result.usage
+def _summarise(result: Result, overview: Overview) -> None:
+    usage = result.usage
     notices = [
         f"{review.name}: {n.title}. {n.technical or n.text}" for _, review in overview.flagged for n in review.notices
     ]
@@ -107,7 +108,7 @@ def _summarise(result: Result) -> None:
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     verdict, colour = ("Complete", "green") if result.complete else ("Incomplete", "yellow")
     say(f"{verdict}. {counted(len(overview.reviews), 'document')}: {tally}.", colour)
-    cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
+    cost = cost_text(usage.cost)
     say(f"{counted(usage.requests, 'request')} to {result.model_name}, {usage.replayed:,} replayed, {cost}.")
 
 

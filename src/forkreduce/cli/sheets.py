@@ -50,7 +50,7 @@ def column_named(heading: str) -> str | None:
 
 def is_table(text: str) -> bool:
     """A spreadsheet saved as text has a header of several columns."""
-    return _known_columns(text, _separator(text)) > 1
+    return len(_columns(_header(text, _separator(text)))) > 1
 
 
 def entries_in_csv(text: str) -> list[Entry]:
@@ -72,7 +72,12 @@ def _separator(text: str) -> str:
     """The one under which a header appears or, with no header, a semicolon or tab that every line has."""
     lines = [line for line in text.splitlines() if line.strip()]
     in_every_line = [mark for mark in ";\t" if len(lines) > 1 and all(mark in line.strip() for line in lines)]
-    return max(_SEPARATORS, key=lambda s: (_known_columns(text, s), _header_width(text, s), s in in_every_line))
+
+    def fit(separator: str) -> tuple[int, int, bool]:
+        header = _header(text, separator)
+        return len(_columns(header)), len(header), separator in in_every_line
+
+    return max(_SEPARATORS, key=fit)
 
 
 def _header(text: str, separator: str) -> Row:
@@ -80,14 +85,6 @@ def _header(text: str, separator: str) -> Row:
         rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         return next(filter(_is_header, rows), [])
     return []
-
-
-def _known_columns(text: str, separator: str) -> int:
-    return len(_columns(_header(text, separator)))
-
-
-def _header_width(text: str, separator: str) -> int:
-    return len(_header(text, separator))
 
 
 def _csv_rows(text: str, separator: str, *, keep_spaces: bool = False) -> list[Row]:

@@ -14,7 +14,7 @@ from typing import Any
 from .. import ForkReduceError, Plan, Session
 from ..contrib.temporal import ForkReducePlugin, RunHandle, records, start_run
 from ..contrib.temporal.connection import SERVER_ERRORS, connect, working
-from ..core.estimate import dollars
+from ..core.estimate import cost_text
 from ..core.prefix import digest
 from ..session.progress import Progress
 from ..testing import KeywordModel
@@ -146,7 +146,7 @@ class _Line(Progress):
         while True:
             with suppress(*SERVER_ERRORS):  # No worker is free to answer.
                 now = await handle.progress()
-                cost = "cost unknown" if now.cost is None else dollars(now.cost)
+                cost = cost_text(now.cost)
                 self._text = f"{now.documents_done}/{now.documents} documents done, {now.answers_done} answers, {cost}"
                 self._draw_soon()
             await asyncio.sleep(_POLL_SECONDS)

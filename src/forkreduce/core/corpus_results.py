@@ -11,7 +11,6 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel
 
 from .documents import Span
-from .errors import ForkReduceError
 from .failures import Failure
 from .reports import ReduceReport
 from .results import RunResult
@@ -112,11 +111,7 @@ class CorpusResult(Generic[T, R, M]):
         """The result that `save` wrote. `outputs` gives the types that it holds."""
         from .corpus_saved import corpus_from_json
 
-        content = read_saved(path)
-        try:
-            return corpus_from_json(content, outputs)
-        except ForkReduceError as error:
-            raise ForkReduceError(f"{path}: {error}", code=error.code) from None
+        return read_saved(path, lambda content: corpus_from_json(content, outputs))
 
     @property
     def _runs(self) -> dict[str, RunResult[T, R]]:

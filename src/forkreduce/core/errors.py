@@ -36,6 +36,10 @@ def require_argument(holds: object, message: str) -> None:
         raise ForkReduceError(message, code="bad_argument")
 
 
+def require_count(name: str, value: object) -> None:
+    require_argument(isinstance(value, int) and value >= 1, f"{name} must be a whole number, 1 or more.")
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn a failed import into a one-line install hint."""

@@ -85,5 +85,9 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
 
 
+def cost_text(cost: float | None) -> str:
+    return "cost unknown" if cost is None else dollars(cost)
+
+
 def _total(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else first + second

@@ -132,11 +132,7 @@ class RunResult(Generic[T, R]):
     @staticmethod
     def load(path: str | os.PathLike[str], *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:
         """The result that `save` wrote."""
-        content = read_saved(path)
-        try:
-            return RunResult.from_json(content, outputs=outputs)
-        except ForkReduceError as error:
-            raise ForkReduceError(f"{path}: {error}", code=error.code) from None
+        return read_saved(path, lambda content: RunResult.from_json(content, outputs=outputs))
 
     def _json_bytes(self) -> bytes:
         from .saved import collector_paused, result_to_data  # That module imports this one.

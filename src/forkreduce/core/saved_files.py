@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from .errors import ForkReduceError
+
+T = TypeVar("T")
 
 
 def write_private(path: str | os.PathLike[str], content: Iterable[bytes]) -> None:
@@ -22,11 +25,16 @@ def write_private(path: str | os.PathLike[str], content: Iterable[bytes]) -> Non
         raise ForkReduceError(f"Cannot save to {path}: {error.strerror}.", code="bad_path") from error
 
 
-def read_saved(path: str | os.PathLike[str]) -> bytes:
+def read_saved(path: str | os.PathLike[str], parse: Callable[[bytes], T]) -> T:
+    """Whatever goes wrong, the error names the file."""
     try:
-        return Path(path).expanduser().read_bytes()
+        content = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise ForkReduceError(f"Cannot read {str(path)[:300]}: {error.strerror}.", code="bad_path") from error
+    try:
+        return parse(content)
+    except ForkReduceError as error:
+        raise ForkReduceError(f"{path}: {error}", code=error.code) from None
 
 
 def _replace(target: Path, content: Iterable[bytes]) -> None:

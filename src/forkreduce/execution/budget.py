@@ -82,6 +82,10 @@ class Ledger:
         self.requests -= not was_sent
         self._waiters.wake_all()
 
+    def count_fallbacks(self, requests: int) -> None:
+        """Requests that a fallback model made before the one that was reserved."""
+        self.requests += requests
+
     def allow_for_lost_reply(self, cost: float) -> None:
         self.spent += Amount(cost=cost)
         self._lost += cost

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from ..core.checks import Check, OnFailure, Repair, Selective
-from ..core.errors import ForkReduceError
+from ..core.errors import ForkReduceError, require_count
 from ..core.estimate import Estimate
 from ..core.events import Event, RunFinished
 from ..core.query import Query
@@ -83,8 +83,7 @@ class Plan(Generic[T, R]):
     def estimate(self, *, answer_tokens: int = 150) -> Estimate:
         """Calls, tokens and dollars, for answers of this length. No model call is made."""
         self._validate()
-        if not isinstance(answer_tokens, int) or answer_tokens < 1:
-            raise ForkReduceError("answer_tokens must be a whole number, 1 or more.", code="bad_argument")
+        require_count("answer_tokens", answer_tokens)
         return estimate_plan(self._world, self._steps, self._queries, answer_tokens)
 
     async def run(self, *, strict: bool = False, progress: bool = False) -> RunResult[T, R]:

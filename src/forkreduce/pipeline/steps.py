@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..core.actions import Accept, Action
 from ..core.checks import Check, OnFailure, Repair, Selective
-from ..core.errors import ForkReduceError
+from ..core.errors import ForkReduceError, require_count
 from ..core.failures import Failure
 from ..core.listing import require_ids
 from ..core.policy import require_on_failure
@@ -102,9 +102,8 @@ class ReduceStep:
         if self.traced and not traced and not self.has_own_check:
             message = f"{self.output.__name__} has no source_ids. Make it, or the entries in it, a subclass of Traced."
             raise ForkReduceError(message, code="untraced_output")
-        for name in ("max_batch", "max_rounds"):
-            if not isinstance(getattr(self, name), int) or getattr(self, name) < 1:
-                raise ForkReduceError(f"{name} must be a whole number, 1 or more.", code="bad_argument")
+        require_count("max_batch", self.max_batch)
+        require_count("max_rounds", self.max_rounds)
         return replace(self, traced=traced)
 
     @property

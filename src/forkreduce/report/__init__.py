@@ -13,7 +13,7 @@ from .overview import Overview
 
 with needs_extra("report", "forkreduce.report"):
     from .page import render
-    from .tables import write_csv, write_xlsx
+    from .writing import write_files
 
 __all__ = ["to_html", "write_report"]
 
@@ -25,9 +25,4 @@ def to_html(result: RunResult[Any, Any] | CorpusResult[Any, Any, Any]) -> str:
 
 def write_report(result: RunResult[Any, Any] | CorpusResult[Any, Any, Any], folder: str | os.PathLike[str]) -> Path:
     """Write `report.html`, `answers.csv` and `answers.xlsx`, in place of any there. Returns the page's path."""
-    overview, page = Overview.of(result), Path(folder).expanduser() / "report.html"
-    page.parent.mkdir(parents=True, exist_ok=True)
-    page.write_bytes(render(overview).encode())
-    write_csv(overview, page.with_name("answers.csv"))
-    write_xlsx(overview, page.with_name("answers.xlsx"))
-    return page
+    return write_files(Overview.of(result), Path(folder).expanduser())

@@ -85,7 +85,7 @@ class Calls:
             usage = result.usage
             spent = Amount(usage.input_tokens, usage.output_tokens, float(usage.cost or 0))
             self.ledger.settle(bound, spent, was_sent=not reply.replayed)
-            self.ledger.requests += max(0, usage.requests - 1)  # Those that a fallback model made first.
+            self.ledger.count_fallbacks(max(0, usage.requests - 1))
             if reply.failure and reply.failure.detail.get(REPLY_LOST) and self.ledger.budget.max_cost is not None:
                 self.ledger.allow_for_lost_reply(self.forecast.likely_cost(query))
             if reply.response and not reply.replayed and self.prefix.is_shared_by(query):

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any, Self
 
-from ..core.estimate import dollars
+from ..core.estimate import cost_text
 from ..core.events import Event
 from ..core.usage import UsageSummary
 
@@ -62,7 +62,7 @@ class Progress:
             f"{self._failed} {'failed' if self._unit == 'answers' else 'with failures'}",
             f"{usage.replayed} replayed" if usage.replayed else "",
             f"{usage.cache_hit_rate:.0%} cache hits",
-            "cost unknown" if usage.cost is None else dollars(usage.cost),
+            cost_text(usage.cost),
         ]
         return ", ".join(filter(None, parts))
 

@@ -13,7 +13,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage
 
 from ..core.documents import Document, DocumentIndex
-from ..core.errors import ForkReduceError, require_argument
+from ..core.errors import ForkReduceError, require_argument, require_count
 from ..core.policy import Policy
 from ..core.prefix import OutputMode, Prefix
 from ..core.text import estimate_tokens
@@ -79,7 +79,7 @@ class Setup:
         instrument: Instrument = None,
     ) -> None:
         require_argument(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
-        require_argument(isinstance(pack, int) and pack >= 1, "pack must be a whole number, 1 or more.")
+        require_count("pack", pack)
         require_argument(oversize in ("warn", "split"), 'oversize must be "warn" or "split".')
         require_argument(isinstance(instructions, str), "instructions must be text.")
         require_argument(isinstance(policy, Policy | None), "policy must be a Policy.")

@@ -18,7 +18,7 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from ...core.corpus_results import CorpusResult, DocumentResult, runs_of
-from ...core.errors import ForkReduceError
+from ...core.errors import ForkReduceError, require_argument
 from ...core.failures import Failure
 from ...core.policy import Budget
 from ...core.results import RunError, RunResult
@@ -187,10 +187,9 @@ async def start_run(
         id: The workflow's id. It is random by default.
         worker_timeout: Seconds to wait for a worker before giving up, with nothing started.
     """
-    if (documents is None) == (corpus is None):
-        raise ForkReduceError("Give either documents or corpus.", code="bad_argument")
-    if (reduce or reduce_instructions or partial) if corpus is None else strict:
-        raise ForkReduceError("reduce and partial go with corpus, and strict with documents.", code="bad_argument")
+    require_argument((documents is None) != (corpus is None), "Give either documents or corpus.")
+    misplaced = (reduce or reduce_instructions or partial) if corpus is None else strict
+    require_argument(not misplaced, "reduce and partial go with corpus, and strict with documents.")
     OutputTypes(outputs)
     handle: RunHandle[Any] = RunHandle(client, id or f"forkreduce-{uuid4()}", store=store, outputs=outputs)
     store = handle._store
@@ -226,8 +225,7 @@ def _plain(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def _finite(budget: Budget | None) -> Budget | None:
     """JSON has no infinity."""
-    if not isinstance(budget, Budget | None):
-        raise ForkReduceError("budget must be a Budget.", code="bad_argument")
+    require_argument(isinstance(budget, Budget | None), "budget must be a Budget.")
     return budget and Budget(**{name: most for name, most in vars(budget).items() if most != float("inf")})
 
 

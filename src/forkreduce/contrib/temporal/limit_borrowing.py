@@ -61,16 +61,6 @@ class Borrower(Ledger):
         self._numbers = itertools.count()
         self._paused_until = 0.0
 
-    @property
-    def requests(self) -> int:
-        return 0
-
-    @requests.setter
-    def requests(self, more: int) -> None:
-        """The run keeps the count. Those that a fallback model added go back with the lease."""
-        if more:
-            _current_lease().use.requests += more
-
     async def reserve(self, bound: Amount, *, output_is_capped: bool) -> Failure | None:
         _attempt.set(attempt := _attempt.get(None) or _Attempt(0))
         attempt.bound, attempt.is_capped = bound, output_is_capped
@@ -98,6 +88,9 @@ class Borrower(Ledger):
         lease.use.requests += was_sent
         lease.use.add(spent)
         self._changed.wake_all()
+
+    def count_fallbacks(self, requests: int) -> None:
+        _current_lease().use.requests += requests
 
     def allow_for_lost_reply(self, cost: float) -> None:
         _current_lease().use.lost_cost += cost

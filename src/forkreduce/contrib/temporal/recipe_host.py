@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic_ai.models import Model
 
 from ...core.documents import Document
-from ...core.errors import ForkReduceError
+from ...core.errors import ForkReduceError, require_argument
 from ...core.policy import Budget, Policy
 from ...core.saved_values import adapter
 from ...corpus.merging import merge_step
@@ -42,13 +42,12 @@ class Host:
             raise ForkReduceError('recipes must map names to functions, as in {"review": review}.', code="bad_recipe")
         for recipe in recipes.values():
             require_hook(recipe, "A recipe", "__call__")
-        if options.get("executor"):
-            raise ForkReduceError("On Temporal, calls are activities. Leave executor out.", code="bad_argument")
+        require_argument(not options.get("executor"), "On Temporal, calls are activities. Leave executor out.")
         self._base = Setup(model, outputs=outputs, **options)
         if self._base.store is None:
             raise ForkReduceError("A worker needs a store, and the same one as its clients.", code="bad_store")
-        if self._base.policy.concurrency > _MOST_CONCURRENCY:
-            raise ForkReduceError(f"One run can have {_MOST_CONCURRENCY} calls in flight at most.", code="bad_argument")
+        fits = self._base.policy.concurrency <= _MOST_CONCURRENCY
+        require_argument(fits, f"One run can have {_MOST_CONCURRENCY} calls in flight at most.")
         self.store = self._base.store
         self.pack = self._base.pack
         self.model_name = self._base.model.model_name
