@@ -1,6 +1,5 @@
 import os
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -61,11 +60,8 @@ def store_place(request, tmp_path):
 @pytest.fixture(scope="session")
 def temporal():
     """The address of the one Temporal server."""
-    with ExitStack() as stack:
-        try:
-            address = stack.enter_context(running_temporal())
-        except RuntimeError as error:
-            missing(f"The program temporal ({error})")
+    program("temporal")
+    with running_temporal() as address:
         yield address
 
 

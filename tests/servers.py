@@ -94,7 +94,7 @@ def running_postgres(programs):
 
 @contextmanager
 def running_temporal():
-    """The address of `temporal server start-dev`. If the program is not on PATH, the SDK fetches it."""
+    """The address of `temporal server start-dev`."""
     from temporalio.testing import WorkflowEnvironment
 
     # A thread of its own, as the caller may be inside an event loop.

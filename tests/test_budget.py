@@ -11,7 +11,7 @@ from forkreduce import Accept, Budget, Fail, ForkReduceError, Policy, Price, Run
 from simulator import CACHES, Drop, Prices, Reply, Simulator, Status, Storm
 
 from .support import Rows, Script, Summary, questions
-from .test_faults import BRIEF, LONG_LEASE, every_api, session_on
+from .test_faults import BRIEF, LONG_LEASE, every_api, held_until, session_on
 from .virtual_time import in_virtual_time, taking
 
 USED = {
@@ -82,16 +82,6 @@ async def test_usage_matches_the_bill(sim, cache, cache_setting):
     assert (usage.cost, usage.warmup_cost) == pytest.approx((bill.cost, sim.requests[0].cost))
 
 
-def held_until(count, sim):
-    async def respond(request):
-        for _ in range(100):
-            if request.number and sim.peak_in_flight < count:
-                await asyncio.sleep(0.01)
-        return request.reply(request.answer())
-
-    return respond
-
-
 @pytest.mark.parametrize(
     ("cache", "budget", "model_settings"),
     [
@@ -102,7 +92,7 @@ def held_until(count, sim):
     ],
 )
 async def test_a_distant_ceiling_costs_no_concurrency(sim, cache, budget, model_settings):
-    sim.respond = held_until(8, sim)
+    sim.respond = held_until(lambda: sim.peak_in_flight == 8)
     session = session_on(sim.model(cache), documents=LONG_LEASE, budget=budget, settings=model_settings)
     assert (await session.map(questions(9)).run()).complete
     assert sim.peak_in_flight == 8

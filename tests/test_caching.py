@@ -193,3 +193,21 @@ async def test_spans_hold_no_prompt_unless_asked(monkeypatch, include_content):
     (span,) = exporter.get_finished_spans()
     assert span.attributes["gen_ai.usage.input_tokens"] == 100
     assert [text in str(dict(span.attributes)) for text in ("900 euro", "Any pets?")] == [bool(include_content)] * 2
+
+
+@pytest.mark.parametrize(("settings", "stored"), [({}, False), ({"openai_store": True}, True)])
+async def test_the_responses_api_keeps_no_document_unless_asked(sim, settings, stored):
+    sim.respond = lambda request: request.reply(request.answer()) if request.number else Reply("Prose.")
+    assert (await session_on(sim.model("breakpoints"), model_settings=settings).map(questions(2)).run()).complete
+    assert [request.body["store"] for request in sim.requests] == [stored] * 3
+
+
+async def test_a_responses_model_behind_a_fallback_keeps_no_document(sim):
+    sim.faults = lambda request: Status(529) if request.api == "messages" else None
+    await session_on(FallbackModel(sim.model(), sim.model("breakpoints"))).fork(questions(1))
+    assert sim.requests[-1].body["store"] is False
+
+
+async def test_other_servers_are_sent_no_store_field(sim):
+    await session_on(sim.model("automatic")).fork(questions(1))
+    assert "store" not in sim.requests[0].body

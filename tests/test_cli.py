@@ -13,6 +13,7 @@ from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
 from simulator import Hang, Status
 
+from .test_faults import held_until
 from .test_report import csv_rows, sheet
 
 DEMO = Path(__file__).parent.parent / "examples/demo"
@@ -126,10 +127,11 @@ def test_a_failed_call_is_told_and_asked_again(sim, capsys):
 
 
 def test_calls_overlap_under_a_cost_limit_and_stop_at_it(sim):
-    sim.time_scale = 0.1
+    usual, sim.respond = sim.respond, held_until(lambda: sim.peak_in_flight > 1)
     assert run(*JOB, *on(sim), "--max-cost", 1) == 0
     assert sim.peak_in_flight > 1
     sim.reset()
+    sim.respond = usual
     assert run(*JOB, *on(sim), "--max-cost", 0.015, "--out", "capped") == 1
     assert sim.bill.cost - sim.requests[-1].cost < 0.015
     assert "spending limit" in column("note", Path("capped"))[-1]

@@ -163,7 +163,9 @@ async def test_stored_answers_replay_after_the_budget_is_spent(tmp_path):
 @pytest.mark.parametrize(("count", "most_active"), [(20, 2), (1, 5)])
 async def test_few_documents_are_active_and_they_fill_one_concurrency_limit(count, most_active):
     async def respond(call):
-        await asyncio.sleep(0.02)
+        # A warm-up that all else waits for must be answered before the slots can fill.
+        while script.peak < 4 and (call.question != "question 1" or (count == 1 and ended)):
+            await asyncio.sleep(0.001)
 
     def recipe(session):
         active.append(len(active) + 1 - len(ended))

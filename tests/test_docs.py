@@ -12,6 +12,8 @@ import pytest
 
 from simulator import Simulator
 
+from .conftest import program
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -30,6 +32,8 @@ def providers(monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_the_code_runs(page, providers, tmp_path, monkeypatch):
+    if "WorkflowEnvironment" in page.read_text():
+        program("temporal")  # Without it the SDK would try to download a server.
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     module = types.ModuleType("docs_page")

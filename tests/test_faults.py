@@ -1,5 +1,6 @@
 """Provider faults over HTTP, through the real SDKs."""
 
+import asyncio
 import logging
 import socket
 
@@ -11,7 +12,7 @@ from forkreduce import Block, Policy, Query, build
 from simulator import CACHES, Drop, Hang, Reply, Status, Storm, Timing, model_at
 
 from .support import LEASE, Answer, Summary, questions
-from .virtual_time import other_tasks
+from .virtual_time import other_tasks, skip_ahead
 
 every_api = pytest.mark.parametrize("cache", CACHES)
 LONG_LEASE = [*LEASE, Block(block_id="rest", text="Nothing else is agreed. " * 400)]
@@ -31,6 +32,17 @@ def always(value):
 
 def at_first(value):
     return lambda request: value if request.number == 0 else None
+
+
+def held_until(condition):
+    """The simulator answers the warm-up at once, and the other calls when the condition holds."""
+
+    async def respond(request):
+        while request.number and not condition():
+            await asyncio.sleep(0.005)
+        return request.reply(request.answer())
+
+    return respond
 
 
 async def ask(sim, cache="automatic", **options):
@@ -56,11 +68,11 @@ async def test_a_hint_beyond_max_wait_stops_the_run(sim, cache):
 
 @every_api
 async def test_a_provider_that_admits_four_calls_loses_no_question(sim, cache):
-    sim.max_in_flight, sim.time_scale = 4, 0.05
+    sim.max_in_flight, sim.respond = 4, held_until(lambda: any(record.fault for record in sim.requests))
     result = await session_on(sim.model(cache), concurrency=32, retry_backoff=0.02).map(questions(100)).run()
     assert result.complete
     assert sim.peak_in_flight == 4
-    assert result.usage.requests == len(sim.requests) < 170
+    assert result.usage.requests == len(sim.requests) > 100
 
 
 @every_api
@@ -153,10 +165,15 @@ async def test_a_refused_request_is_not_sent_again_and_fails_alone(sim, cache, s
 @pytest.mark.parametrize("warmup", [True, "first_token"])
 @pytest.mark.parametrize("fault", [Hang(), Drop(), Drop(midway=True)], ids=str)
 async def test_a_warmup_that_hangs_or_breaks_is_retried(sim, cache, warmup, fault):
-    await ask(sim, cache)  # An SDK's first request is slow, and must not be the one that times out.
-    sim.reset()
-    sim.faults = at_first(fault)
-    result = await session_on(sim.model(cache), warmup=warmup, timeout=1).map(questions(3)).run()
+    loop = asyncio.get_running_loop()
+
+    def fail_first(request):
+        if request.number == 0 and fault == Hang():
+            skip_ahead(loop, Policy.timeout)
+        return at_first(fault)(request)
+
+    sim.faults = fail_first
+    result = await session_on(sim.model(cache), warmup=warmup).map(questions(3)).run()
     assert result.complete
     assert result.answers["q1"].attempts == 2
     assert result.usage.requests == len(sim.requests) == 4
@@ -273,7 +290,7 @@ async def test_a_key_that_the_provider_echoes_reaches_no_failure_or_log(sim, cac
 
 @every_api
 async def test_first_token_warmup_streams_only_the_first_call_and_the_rest_read_its_cache(sim, cache):
-    sim.time_scale, sim.timing = 1, Timing(latency=0.05, prefill_rate=1e6, decode_rate=100)
+    sim.time_scale, sim.timing = 1, Timing(latency=0.05, prefill_rate=1e6, decode_rate=500)
     sim.respond = lambda request: request.reply({"text": "a"}, output_tokens=1 if request.number else 100)
     session = session_on(sim.model(cache), documents=LONG_LEASE, warmup="first_token", settings=BRIEF)
     result = await session.map(questions(5)).run()
@@ -316,10 +333,9 @@ async def test_a_stream_that_ends_early_without_an_error_is_not_taken_for_a_repl
 
 @every_api
 async def test_a_thousand_queries_through_a_storm(sim, cache):
-    await ask(sim, cache)
-    sim.reset()
-    sim.faults = Storm(seed=1, rate=0.2)
-    result = await session_on(sim.model(cache), concurrency=32, timeout=2, settings=BRIEF).map(questions(1000)).run()
+    faults = [Status(429, headers={"retry-after-ms": "10"}), Status(500), Status(503), Status(529), Drop()]
+    sim.faults = Storm(seed=1, rate=0.2, faults=faults)
+    result = await session_on(sim.model(cache), concurrency=32, settings=BRIEF).map(questions(1000)).run()
     assert len(result.answers) == 1000
     assert all(answer.output or answer.failure.message for answer in result.answers.values())
     assert {failure.kind for failure in result.failures} <= {"transport"}

@@ -49,7 +49,8 @@ async def test_mappers_run_together_up_to_the_limit_with_no_warm_up_for_a_short_
 async def test_the_first_failure_cancels_the_rest_and_keeps_what_was_paid_for():
     async def respond(call):
         if "<text 1>" in call.tail:
-            await asyncio.sleep(0.02)
+            while len(script.calls) < 4:  # The fourth starts once the first has been answered.
+                await asyncio.sleep(0)
             raise ModelHTTPError(400, "m", "no")
         return echo(call) if "<text 0>" in call.tail else await asyncio.Event().wait()
 

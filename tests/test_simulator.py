@@ -17,6 +17,8 @@ from forkreduce.core.schemas import OutputSchema
 from forkreduce.core.transcripts import closed
 from simulator import CACHES, Drop, Hang, Prices, Reply, Simulator, Status, Storm, Timing, Usage, model_at
 
+from .virtual_time import skip_ahead
+
 RENT = "The monthly rent is 500 euro."
 CITED = Citation(quote=RENT, block_id="rent")
 TOOLS = ModelRequestParameters(
@@ -250,9 +252,10 @@ async def test_a_reply_can_be_a_refusal(sim, cache, stream, finish):
     ],
 )
 async def test_faults_arrive_as_typed_errors(sim, cache, stream, fault, error):
-    sim.faults = lambda request: fault
+    loop = asyncio.get_running_loop()
+    sim.faults = lambda request: (fault == Hang() and skip_ahead(loop, 60)) or fault
     with pytest.raises(error):
-        await send(sim.model(cache), stream=stream, timeout=0.2 if fault == Hang() else 60)
+        await send(sim.model(cache), stream=stream, timeout=60)
     assert sim.bill.requests == (fault == Drop(midway=True))
 
 

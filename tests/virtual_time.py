@@ -56,3 +56,13 @@ def taking(seconds, respond=lambda call: None):
 
     slow.starts = []
     return slow
+
+
+def skip_ahead(loop, seconds):
+    """Move a real loop's clock on, from any thread. A timeout then passes at an event, and not after a wait."""
+
+    def skip():
+        clock = loop.time
+        loop.time = lambda: clock() + seconds
+
+    loop.call_soon_threadsafe(skip)

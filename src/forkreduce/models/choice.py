@@ -72,6 +72,10 @@ def speaks_openai_chat(model: Model) -> bool:
     return any(base.__name__ == "OpenAIChatModel" for base in type(model).__mro__)
 
 
+def speaks_openai_responses(model: Model) -> bool:
+    return any(base.__name__ == "OpenAIResponsesModel" for base in type(model).__mro__)
+
+
 def takes_tools(model: Model) -> bool:
     return all(
         member.profile.get("supports_tools", True)

@@ -23,7 +23,7 @@ from pydantic_ai.settings import ModelSettings
 from ..core.outputs import PlainText
 from ..core.prefix import Prefix
 from ..core.query import Query
-from .choice import is_on_openai, members, speaks_openai_chat
+from .choice import is_on_openai, members, speaks_openai_chat, speaks_openai_responses
 
 
 class Wire:
@@ -50,6 +50,9 @@ class Wire:
             own["cache"] = {"messages": False, **({"retention": retention} if retention else {})}
         if all(map(is_on_openai, self._members)) and "openai_prompt_cache_key" not in self.chosen_settings:
             own["openai_prompt_cache_key"] = self._prefix.hash[:32]
+        # The Responses API keeps each request, documents and all, unless it is told not to.
+        if any(map(speaks_openai_responses, self._members)) and "openai_store" not in self.chosen_settings:
+            own["openai_store"] = False
         return own
 
     def _retention(self) -> str | None:
