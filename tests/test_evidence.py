@@ -136,7 +136,7 @@ async def test_the_model_is_shown_the_nearest_passage_and_repairs_the_quote(outp
     assert (result.complete, result.usage.requests, result.evidence("fee3")) == (True, 2, [span(3)])
 
 
-@pytest.mark.parametrize("repaired", [fact(5), fact(5, claim="900", quote=None, block_id=None)])
+@pytest.mark.parametrize("repaired", [fact(5, claim="900"), fact(5, claim="900", quote=None, block_id=None)])
 async def test_a_false_claim_stays_failing(repaired):
     false = fact(5, claim="900", quote="Fee 5 is 900 euro.")
     script = Script({5: false}, repaired)

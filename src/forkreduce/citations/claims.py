@@ -30,6 +30,37 @@ def counterparts(
             yield from _paired(group, list(offered.get(claim, {}).values()), wanted)
 
 
+def claim_of(output: object, steps: Steps, names: Sequence[str]) -> str:
+    """What an entry and all around it state, as text. Citations, ids and the other cited entries are left out."""
+    nodes = dict(walk(output))
+    members = {place[:depth] for place in _repairable(nodes, names) for depth in range(1, len(place) + 1)}
+    others = {place for place in members if isinstance(place[-1], int) and place != steps[: len(place)]}
+    stated = []
+    for place, node in nodes.items():
+        if node is None or not place or fields_of(node) or isinstance(node, list | tuple | set | frozenset | Mapping):
+            continue
+        is_bookkeeping = place[-1] in names or "source_ids" in place or _generated(nodes[place[:-1]], place[-1])
+        if not is_bookkeeping and not any(place[:depth] in others for depth in range(len(place) + 1)):
+            stated.append(str(node))
+    return " ".join(stated)
+
+
+def most_alike(original: object, steps: Steps, updated: object, names: Sequence[str]) -> tuple[Values, str]:
+    """For an entry whose claim did not come back: the values and the claim of the new entry that is most like it."""
+    old = _repairable(dict(walk(original)), names)
+    offers = _repairable(dict(walk(updated)), names)
+    others = [values for place, values in old.items() if place != steps]
+    places = [place for place, values in offers.items() if values not in others]
+    if not places:
+        return {}, ""
+    best = max(places, key=lambda place: fuzz.ratio(_gist(old[steps]), _gist(offers[place])))
+    return offers[best], claim_of(updated, best, names)
+
+
+def _repairable(nodes: Mapping[Steps, object], names: Sequence[str]) -> dict[Steps, Values]:
+    return {steps: values for steps, node in nodes.items() if (values := _values(node, names))}
+
+
 def _paired(
     group: dict[Steps, Values], offers: list[Values], wanted: Collection[Steps]
 ) -> Iterator[tuple[Steps, Values]]:
@@ -53,7 +84,7 @@ def _gist(values: Values) -> str:
 def _by_claim(output: object, names: Sequence[str]) -> dict[object, dict[Steps, Values]]:
     """An entry's claim is its other fields and those of everything around it, since a citation may be nested."""
     nodes = dict(walk(output))
-    repairable = {steps: values for steps, node in nodes.items() if (values := _values(node, names))}
+    repairable = _repairable(nodes, names)
     holders = {steps[:depth] for steps in repairable for depth in range(len(steps) + 1)}
     children = defaultdict(list)
     for steps in list(nodes)[1:]:

@@ -12,7 +12,8 @@ from ..core.query import Query, QueryResult
 from ..core.text import clean_text
 from ..core.walk import Steps, declares, fields_of, path_of, rewrite, walk
 from .check import as_text, quoted
-from .claims import counterparts
+from .claims import Values, claim_of, counterparts, most_alike
+from .misreading import Requote
 from .reading import Passage, Reading
 from .sources import Sources
 
@@ -27,10 +28,21 @@ Give the whole answer again. Change only {fields} in the entries above, and keep
 Copy one unbroken passage from the documents, and cite the block in which it starts.
 A nearest passage is only a suggestion. If no passage supports an entry, leave that entry unchanged."""
 
+_MISREAD = "misread"
+_REOPENING = """\
+Your answer rests on a misreading.
+{failures}
+Answer the question again from what the documents say, and give the whole answer, with every wrong field corrected.
+Copy one unbroken passage from the documents, and cite the block in which it starts."""
+
 
 @dataclass
 class CitationRepair:
-    """Repairs what `CitationCheck` reports, without changing what an entry claims."""
+    """Repairs what `CitationCheck` reports: locally where that is exact, and otherwise by asking the model.
+
+    Only the quote and its block id change, unless the real quote has another figure, date or negation. Then the answer
+    was made from a misreading, and the model is asked for all of it again.
+    """
 
     max_rounds: int = 2
     """Most repair calls for one answer. With 0, only local mending is done."""
@@ -62,7 +74,9 @@ class CitationRepair:
         self, result: QueryResult[Any], failures: Sequence[CheckFailure], *, round_index: int
     ) -> Query[Any]:
         """Continue the answer's branch, listing each failure."""
-        tail = _REQUEST.format(
+        is_misread = any(failure.code == _MISREAD for failure in failures)
+        request = _REOPENING if is_misread else _REQUEST
+        tail = request.format(
             failures="\n".join(map(_listed, failures)), fields=" and ".join(map(quoted, self.allowed_fields))
         )
         return Query(
@@ -75,14 +89,47 @@ class CitationRepair:
         )
 
     def apply(self, original: T, updated: object, failures: Sequence[CheckFailure]) -> T:
-        """Copy the allowed fields into each failing entry whose claim came back unchanged and still cited."""
-        failing = {steps: fields for steps, fields, _ in self._failing(original, failures)}
-        changes = {
-            steps: values
-            for steps, values in counterparts(original, updated, self.allowed_fields, failing)
-            if not any(value is None and failing[steps].get(name) is not None for name, value in values.items())
-        }
+        """Copy the allowed fields into each failing entry whose claim came back unchanged, and still holds."""
+        changes = {}
+        for entry in self._requoted(original, updated, failures):
+            if entry.keeps_claim and not entry.is_misread:
+                changes[entry.steps] = entry.values
         return rewrite(original, lambda steps, _: changes.get(steps))
+
+    def revise(self, original: T, updated: T, failures: Sequence[CheckFailure]) -> tuple[T, list[CheckFailure]]:
+        """The output to keep, and a failure for each entry that was misread and is not yet corrected.
+
+        Where the model corrected every misread claim and withdrew nothing, its whole new answer is kept.
+        """
+        misread = [entry for entry in self._requoted(original, updated, failures) if entry.is_misread]
+        withdraws = self._count_cited(updated) < self._count_cited(original)
+        if misread and all(entry.is_corrected for entry in misread) and not withdraws:
+            return updated, []
+        return self.apply(original, updated, failures), [entry.failure() for entry in misread]
+
+    def _requoted(self, original: object, updated: object, failures: Sequence[CheckFailure]) -> Iterator[_Requoted]:
+        """Each failing entry for which the model's reply has a citation."""
+        failing = {steps: fields for steps, fields, _ in self._failing(original, failures)}
+        quotes = {steps: failure.quote for steps, _, failure in self._failing(original, failures) if failure.quote}
+        reopened = {failure.path for failure in failures if failure.code == _MISREAD}
+        same_claims = dict(counterparts(original, updated, self.allowed_fields, failing))
+        for steps, fields in failing.items():
+            old_claim = new_claim = claim_of(original, steps, self.allowed_fields)
+            values = same_claims.get(steps)
+            if values is None:
+                values, new_claim = most_alike(original, steps, updated, self.allowed_fields)
+            if not values or any(value is None and fields.get(name) is not None for name, value in values.items()):
+                continue
+            # The failure's quote shows which field holds it, whatever the check calls that field.
+            old_quote = quotes.get(steps, "")
+            new_quote = next((as_text(values[name]) for name in values if as_text(fields.get(name)) == old_quote), "")
+            requote = Requote(old_quote, (new_quote or "") if old_quote else "")
+            is_confirmed = path_of(steps) in reopened
+            yield _Requoted(steps, values, requote, old_claim, new_claim, steps in same_claims, is_confirmed)
+
+    def _count_cited(self, output: object) -> int:
+        nodes = (fields_of(node) for _, node in walk(output))
+        return sum(any(fields.get(name) for name in self.allowed_fields) for fields in nodes)
 
     def _failing(
         self, output: object, failures: Sequence[CheckFailure]
@@ -112,6 +159,35 @@ class CitationRepair:
         # A number or an enum cannot take new text without validation, so that is left to the model.
         mendable = {name: text for name, text in changes.items() if name and type(fields[name]) in (str, type(None))}
         return mendable if mendable == changes else {}
+
+
+@dataclass(frozen=True)
+class _Requoted:
+    """A failing entry, and what the model's reply offers for it."""
+
+    steps: Steps
+    values: Values
+    requote: Requote
+    old_claim: str
+    new_claim: str
+    keeps_claim: bool
+    is_confirmed: bool
+    """The model has been told of the misreading."""
+
+    @property
+    def is_misread(self) -> bool:
+        if not self.requote.changes_meaning:
+            return False
+        return not (self.keeps_claim and self.requote.supports(self.old_claim, is_confirmed=self.is_confirmed))
+
+    @property
+    def is_corrected(self) -> bool:
+        return self.requote.is_corrected(self.old_claim, self.new_claim)
+
+    def failure(self) -> CheckFailure:
+        old, new = quoted(self.requote.old), quoted(self.requote.new)
+        message = f"The answer was made from the words {old}, which the model then corrected to {new}."
+        return CheckFailure(_MISREAD, message, path_of(self.steps))
 
 
 def _only_passage(quote: str, block_id: str, sources: Sources) -> Passage | None:

@@ -75,3 +75,12 @@ class Mending(Protocol):
     """A repair that can put some faults right without the model. It is tried before each repair call."""
 
     def mend(self, output: Any, failures: Sequence[CheckFailure], /, *, documents: DocumentIndex) -> Any: ...
+
+
+@runtime_checkable
+class Revising(Protocol):
+    """A repair whose `revise` stands in for `apply`, and also gives the faults that the model's reply revealed."""
+
+    def revise(
+        self, original: Any, updated: Any, failures: Sequence[CheckFailure], /
+    ) -> tuple[Any, Sequence[CheckFailure]]: ...

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core.checks import Check, CheckFailure, CheckReport, Locating, Mending, OnFailure, Repair, Selective
+from ..core.checks import Check, CheckFailure, CheckReport, Locating, Mending, OnFailure, Repair, Revising, Selective
 from ..core.documents import Span
 from ..core.failures import Failure, describe, permanent
 from ..core.query import QueryResult
@@ -24,6 +24,7 @@ class Checking:
         self._world = world
         self._steps = () if result.output is None else steps
         self._repairs = 0
+        self._revealed: Sequence[CheckFailure] = ()
         self._original = result.output
         self._inherited = result.check_failures
         self.result = replace(result, needs_review=True) if self._steps else result
@@ -49,7 +50,7 @@ class Checking:
         for _ in range(step.repair.max_rounds if step.repair else 0):
             if not (failures and step.repair and await self._ask_for_repair(step.repair, failures)):
                 break
-            failures = await self._check_and_mend(step)
+            failures = [*await self._check_and_mend(step), *self._revealed]
         return failures
 
     async def _check_and_mend(self, step: CheckStep) -> list[CheckFailure]:
@@ -74,7 +75,10 @@ class Checking:
             self.failures.append(replace(reply.failure, query_id=query_id))
             return False
         try:
-            output = await resolved(repair.apply(self.result.output, reply.output, failures))
+            if isinstance(repair, Revising):
+                output, self._revealed = repair.revise(self.result.output, reply.output, failures)
+            else:
+                output, self._revealed = await resolved(repair.apply(self.result.output, reply.output, failures)), ()
         except Exception as error:
             self.failures.append(permanent("repair_apply", describe(error), query_id=query_id))
             return False
