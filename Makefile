@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick lint bench
 
 demo: .venv/.demo
 	$(BIN)/forkreduce run examples/demo/contract.txt --questions examples/demo/checklist.csv --model offline --out review
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+quick: .venv/.dev
+	$(BIN)/pytest -q -n auto -m "not server and not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from forkreduce import Budget, Citation, CitationCheck, CitationRepair, Corpus, Policy, Query
-from forkreduce.core.prefix import digest
+from forkreduce.calls.prefix import digest
 from simulator import model_at
 
 DOLLARS_A_DOCUMENT = 1.0

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from forkreduce.core.text import text_tokens
+from forkreduce.types.text import text_tokens
 from simulator import Bill, Prices, Simulator, Usage
 
 from . import overhead, workload

@@ -7,6 +7,7 @@ The simulator answers at once, so this measures the machinery and nothing else. 
 import argparse
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -20,7 +21,7 @@ from temporalio.worker import Worker
 from forkreduce import Block, Budget, Citation, CitationCheck, CitationRepair, Document, Policy, Query, Traced
 from forkreduce.contrib.temporal import ForkReducePlugin, start_run
 from simulator import Simulator, model_at
-from tests.durable import failed_turns, histories
+from tests.contrib.workers import failed_workflow_tasks, histories
 from tests.servers import postgres_programs, running_postgres, running_temporal
 
 from . import workload
@@ -132,15 +133,45 @@ async def measure(blocks: list[str], questions: list[str], documents: int | None
             "A worker's peak memory, MB": f"{max(map(peak_mb, workers))}",
             "Histories": f"{len(found):,}",
             "Longest history, events": f"{max(events):,}",
-            "Largest history, MB": f"{max(sizes) / 1e6:.2f}",
-            "Events a call": f"{sum(events) / calls:.1f}",
-            "History a call, KB": f"{sum(sizes) / calls / 1000:.2f}",
-            "Activities a call": f"{kinds.count('activity_task_scheduled_event_attributes') / calls:.2f}",
-            "Signals a call": f"{kinds.count('workflow_execution_signaled_event_attributes') / calls:.2f}",
+            "Largest history, MB": f"{max(sizes) / 1e6:.3f}",
+            "Events a call": f"{sum(events) / calls:.3f}",
+            "History a call, KB": f"{sum(sizes) / calls / 1000:.3f}",
             "Store a call, KB": f"{stored / calls / 1000:.1f}",
-            "Workflow tasks that failed": f"{len(failed_turns(found))}",
+            "Workflow tasks that failed": f"{len(failed_workflow_tasks(found))}",
             "Workflow tasks that timed out": f"{kinds.count('workflow_task_timed_out_event_attributes')}",
         }
+
+
+async def after_kill(blocks: list[str], questions: list[str]) -> str:
+    """Kill the worker that has a document, halfway through it, with a second one standing by."""
+    text = [Block(block_id=f"b{number}", text=block) for number, block in enumerate(blocks)]
+    answer, halfway, killed = responder(" ".join(blocks[0].split()[:8])), len(questions) // 2, []
+
+    async def respond(request):
+        while request.number >= halfway and not killed:
+            await asyncio.sleep(0.01)
+        return answer(request)
+
+    with ExitStack() as stack:
+        postgres = stack.enter_context(running_postgres(postgres_programs()))
+        address, store = stack.enter_context(running_temporal()), postgres.new_database()
+        simulator = stack.enter_context(Simulator(respond=respond))
+        victim = stack.enter_context(worker_process(address, store, simulator.url))
+        options = {"store": store, "outputs": OUTPUTS, "arguments": {"questions": questions}}
+        handle = await start_run(await Client.connect(address), "review", documents=text, **options)
+        while len(simulator.requests) < len(questions):
+            await asyncio.sleep(0.1)
+        stack.enter_context(worker_process(address, store, simulator.url))
+        os.kill(victim, signal.SIGKILL)
+        killed.append(time.monotonic())
+        if not (await handle.result()).complete:
+            raise SystemExit("The run was not complete.")
+        pause = simulator.requests[len(questions)].started - killed[0]
+        repeated = len(simulator.requests) - len(questions) - 1
+        in_flight = len(questions) - halfway
+        return (
+            f"After kill -9 with {in_flight} calls in flight, it went on after {pause:.1f} s and sent {repeated} again."
+        )
 
 
 async def report(data: Path | None, queries: int, documents: int) -> None:
@@ -150,6 +181,7 @@ async def report(data: Path | None, queries: int, documents: int) -> None:
     corpus = await measure(workload.contract(data, "06"), checklist, documents)
     header = ["", f"{queries:,} queries on 400 KB", f"{documents:,} documents by {len(checklist)} questions"]
     print_table(header, [[name, one[name], corpus[name]] for name in one])
+    print(await after_kill(workload.contract(data, "06"), checklist))
 
 
 def main() -> None:

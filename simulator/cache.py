@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from itertools import accumulate
 
-from forkreduce.core.text import text_tokens
+from forkreduce.types.text import text_tokens
 
 from .billing import Usage
 from .exchange import Request, compact

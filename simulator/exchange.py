@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from forkreduce.core.text import text_tokens
 from forkreduce.testing._answering import Answer, Prompt, answer, split_prompt
+from forkreduce.types.text import text_tokens
 
 Json = dict[str, Any]
 Api = Literal["messages", "chat", "responses"]

@@ -6,11 +6,21 @@ import pytest
 from hypothesis import settings
 
 from simulator import Simulator
-
-from .servers import postgres_programs, running_postgres, running_temporal
+from tests.servers import postgres_programs, running_postgres, running_temporal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+# The fixtures that start PostgreSQL, Temporal, Chromium and llama.cpp.
+SERVERS = {"postgres", "temporal", "show", "llama_url"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SERVERS & set(item.fixturenames):
+            item.add_marker("server")
 
 
 def missing(what):
@@ -51,7 +61,7 @@ def postgres_url(postgres):
     return postgres.new_database()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.server)])
 def store_place(request, tmp_path):
     """What `store=` takes, for each kind of store in turn."""
     return str(tmp_path / "calls.db") if request.param == "sqlite" else request.getfixturevalue("postgres_url")
@@ -73,7 +83,7 @@ async def client(temporal):
 
 
 @pytest.fixture
-def site(client, tmp_path):
-    from .durable import Site
+def cluster(client, tmp_path):
+    from tests.contrib.workers import Cluster
 
-    return Site(client, tmp_path / "shared.db")
+    return Cluster(client, tmp_path / "shared.db")

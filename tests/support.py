@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
@@ -12,6 +13,8 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from forkreduce import Block, Citation, DiscardExplanations, Policy, Query, Traced, build
+
+ROOT = Path(__file__).parent.parent
 
 
 class Answer(BaseModel):

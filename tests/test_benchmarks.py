@@ -54,11 +54,13 @@ async def test_the_review_of_a_real_contract_reads_its_input_from_the_cache(shar
     assert merge == pytest.approx(MERGE_TOKENS, rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_contender_runs_in_its_own_process():
     outcome = review.measure(review.AUTOMATIC, review.DEFAULTS, sys.executable, None, scale=0.001)
     assert (outcome.bill.requests, outcome.wrong_quotes) == (43, 0)
 
 
+@pytest.mark.slow
 def test_many_queries_are_answered_and_checked():
     assert overhead.run(sys.executable, "automatic", "many_queries", BLOCKS, QUESTIONS)["complete"]
 

@@ -19,8 +19,7 @@ from forkreduce import (
     UnregisteredOutputError,
 )
 from simulator import Simulator
-
-from .support import OUTPUTS, Answer, Claim, Claims, Rows, Script, Summary, questions
+from tests.support import OUTPUTS, Answer, Claim, Claims, Rows, Script, Summary, questions
 
 
 def lease(number):
@@ -232,7 +231,7 @@ async def test_a_finished_document_keeps_no_session():
 
 async def test_partial_reads_a_pdf_with_scanned_pages_and_is_not_complete(monkeypatch, tmp_path):
     monkeypatch.setattr(
-        "forkreduce.corpus.entries.load", lambda _, partial: lease(0).model_copy(update={"unread_pages": [2] * partial})
+        "forkreduce.files.folders.load", lambda _, partial: lease(0).model_copy(update={"unread_pages": [2] * partial})
     )
     result = await corpus_of(Script(), tmp_path / "scan.pdf", partial=True).run(ask(1))
     assert result.documents["scan.pdf"].result.answers["q1"].status == "ok" and not result.complete
@@ -262,7 +261,7 @@ async def test_a_saved_result_loads_with_its_evidence(tmp_path):
     result.save(path)
     loaded = CorpusResult.load(path, outputs=OUTPUTS)
     assert loaded == result and len(loaded.evidence(loaded.merged)) == 2
-    path.write_text(path.read_text().replace('"version":1', '"version":2', 1))
+    path.write_text(path.read_text().replace('"version":2', '"version":3', 1))
     with pytest.raises(ForkReduceError, match="newer version"):
         CorpusResult.load(path, outputs=OUTPUTS)
     path.write_text(path.read_text()[:-50])

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 from simulator import Simulator
-
-from .conftest import program
+from tests.conftest import program
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,9 +29,15 @@ def providers(monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_code_runs(page, providers, tmp_path, monkeypatch):
-    if "WorkflowEnvironment" in page.read_text():
+def with_code(pages):
+    for page in pages:
+        if BLOCK.search(text := page.read_text()):
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.server] * ("WorkflowEnvironment" in text))
+
+
+@pytest.mark.parametrize("page", list(with_code(PAGES)))
+def test_the_code_runs(page, providers, tmp_path, monkeypatch, request):
+    if request.node.get_closest_marker("server"):
         program("temporal")  # Without it the SDK would try to download a server.
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

@@ -23,8 +23,7 @@ from forkreduce import (
     UnregisteredOutputError,
     build,
 )
-
-from .support import Answer, Rows, Script, questions
+from tests.support import Answer, Rows, Script, questions
 
 
 def session_of(documents="The rent is 900 euro.", **options):

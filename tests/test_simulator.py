@@ -11,13 +11,11 @@ from pydantic_ai import Agent, CachePoint, NativeOutput, PromptedOutput, direct,
 from pydantic_ai.messages import ModelRequest, PartStartEvent, UserPromptPart
 from pydantic_ai.models import ModelRequestParameters
 
-from forkreduce.core.documents import END_MARKER
-from forkreduce.core.outputs import Citation
-from forkreduce.core.schemas import OutputSchema
-from forkreduce.core.transcripts import closed
+from forkreduce.calls.prefix import closed
+from forkreduce.types.documents import END_MARKER
+from forkreduce.types.outputs import Citation
+from forkreduce.types.schemas import OutputSchema
 from simulator import CACHES, Drop, Hang, Prices, Reply, Simulator, Status, Storm, Timing, Usage, model_at
-
-from .virtual_time import skip_ahead
 
 RENT = "The monthly rent is 500 euro."
 CITED = Citation(quote=RENT, block_id="rent")
@@ -252,10 +250,9 @@ async def test_a_reply_can_be_a_refusal(sim, cache, stream, finish):
     ],
 )
 async def test_faults_arrive_as_typed_errors(sim, cache, stream, fault, error):
-    loop = asyncio.get_running_loop()
-    sim.faults = lambda request: (fault == Hang() and skip_ahead(loop, 60)) or fault
+    sim.faults = lambda request: fault
     with pytest.raises(error):
-        await send(sim.model(cache), stream=stream, timeout=60)
+        await send(sim.model(cache), stream=stream, timeout=0.2 if fault == Hang() else 60)
     assert sim.bill.requests == (fault == Drop(midway=True))
 
 

@@ -30,4 +30,4 @@ jobs:
       - run: make lint test
         env:
           # Those tests need a converted model, which .ci/run provides.
-          PYTEST_ADDOPTS: --ignore tests/test_llama.py
+          PYTEST_ADDOPTS: --ignore tests/calls/test_llama.py

@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from .types.errors import ForkReduceError as ForkReduceError
+
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from ._public import *  # noqa: F403

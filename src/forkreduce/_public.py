@@ -1,49 +1,53 @@
 """The public names."""
 
+from .calls.executor import Executor, LocalExecutor
+from .calls.limits import Limits
+from .calls.models import openai_compatible_model
 from .chunks import MapReduceResult, map_reduce
 from .citations import CitationCheck, CitationRepair
-from .core.actions import Accept, Drop, Fail, RequireReason, Retry
-from .core.checks import CheckFailure, CheckReport
-from .core.corpus_results import CorpusFinished, CorpusResult, DocumentReady, DocumentResult
-from .core.documents import END_MARKER, Block, Document, DocumentIndex, Span
-from .core.errors import (
+from .corpus import Corpus, Recipe
+from .files import load, split_text
+from .plan.gapfill import AcceptLeads, GapFill, LeadPolicy, LeadReport, Scope
+from .plan.plan import Plan
+from .plan.provenance import Provenance, ProvenanceCheck
+from .plan.steps import AcceptUncovered, CoveragePolicy, FollowUp, RoundState
+from .results.corpus import CorpusFinished, CorpusResult, DocumentReady, DocumentResult
+from .results.run import RoundRecord, RunError, RunResult
+from .session import Options, Session, build
+from .stores import Store
+from .types.actions import Accept, Action, Drop, Fail, RequireReason, Retry
+from .types.checks import Check, CheckContext, CheckFailure, CheckReport, Repair
+from .types.documents import END_MARKER, Block, Document, DocumentIndex, Span
+from .types.errors import (
     CacheMissWarning,
     ContextEstimateWarning,
     ForkReduceError,
     PrefixMismatchWarning,
     UnregisteredOutputError,
 )
-from .core.estimate import Estimate
-from .core.events import AnswerReady, CallFinished, Event, MergeReady, RoundStarted, RunFinished
-from .core.failures import Failure, FailureKind
-from .core.outputs import Citation, DiscardExplanation, DiscardExplanations, Traced
-from .core.policy import Budget, BudgetReport, Policy, Price
-from .core.query import ContextWarning, Query, QueryResult
-from .core.reports import ReduceItem, ReduceOutcome, ReduceReport
-from .core.results import RoundRecord, RunError, RunResult
-from .core.usage import UsageSummary
-from .corpus import Corpus
-from .execution.executor import Executor, LocalExecutor
-from .execution.stores import Store
-from .files import load, split_text
-from .models.choice import openai_compatible_model
-from .pipeline.gapfill import AcceptLeads, GapFill, LeadReport, Scope
-from .pipeline.plan import Plan
-from .pipeline.provenance import Provenance
-from .pipeline.steps import AcceptUncovered, RoundState
-from .session import Session, build
+from .types.estimate import Estimate
+from .types.events import AnswerReady, CallFinished, Event, MergeReady, RoundStarted, RunFinished
+from .types.failures import Failure, FailureKind, Issue
+from .types.outputs import Citation, DiscardExplanation, DiscardExplanations, Traced
+from .types.policy import Budget, BudgetReport, Policy, Price
+from .types.query import ContextWarning, Query, QueryResult
+from .types.reports import ReduceItem, ReduceOutcome, ReduceReport
+from .types.usage import UsageSummary
 
 __all__ = [
     "END_MARKER",
     "Accept",
     "AcceptLeads",
     "AcceptUncovered",
+    "Action",
     "AnswerReady",
     "Block",
     "Budget",
     "BudgetReport",
     "CacheMissWarning",
     "CallFinished",
+    "Check",
+    "CheckContext",
     "CheckFailure",
     "CheckReport",
     "Citation",
@@ -54,6 +58,7 @@ __all__ = [
     "Corpus",
     "CorpusFinished",
     "CorpusResult",
+    "CoveragePolicy",
     "DiscardExplanation",
     "DiscardExplanations",
     "Document",
@@ -67,22 +72,30 @@ __all__ = [
     "Fail",
     "Failure",
     "FailureKind",
+    "FollowUp",
     "ForkReduceError",
     "GapFill",
+    "Issue",
+    "LeadPolicy",
     "LeadReport",
+    "Limits",
     "LocalExecutor",
     "MapReduceResult",
     "MergeReady",
+    "Options",
     "Plan",
     "Policy",
     "PrefixMismatchWarning",
     "Price",
     "Provenance",
+    "ProvenanceCheck",
     "Query",
     "QueryResult",
+    "Recipe",
     "ReduceItem",
     "ReduceOutcome",
     "ReduceReport",
+    "Repair",
     "RequireReason",
     "Retry",
     "RoundRecord",

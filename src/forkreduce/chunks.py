@@ -6,25 +6,26 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar, Unpack, overload
+from typing import Generic, Unpack, overload
 
 from pydantic import BaseModel
 from pydantic_ai.models import Model
+from typing_extensions import TypeVar
 
-from .core.documents import Block
-from .core.errors import require_argument
-from .core.failures import Failure
-from .core.outputs import PlainText
-from .core.policy import Policy
-from .core.query import Query
-from .core.results import RunResult
-from .core.walk import declares
-from .pipeline.provenance import one_line_json
-from .pipeline.steps import ReduceStep
-from .session.setup import CallOptions, Setup
+from .plan.provenance import one_line_json
+from .plan.steps import PlanSteps, ReduceStep
+from .results.run import RunResult
+from .session import CallOptions, SessionFactory
+from .types.documents import Block
+from .types.errors import require_argument
+from .types.failures import Failure
+from .types.outputs import PlainText
+from .types.policy import Policy
+from .types.query import Query
+from .types.walk import declares
 
-T = TypeVar("T", covariant=True)
-R = TypeVar("R", covariant=True)
+T = TypeVar("T", covariant=True, default=object)
+R = TypeVar("R", covariant=True, default=object)
 A = TypeVar("A")
 B = TypeVar("B")
 
@@ -40,6 +41,8 @@ _OUTPUTS_FIELD = "{mapped_outputs}"
 
 @dataclass(frozen=True)
 class MapReduceResult(Generic[T, R]):
+    """What `map_reduce` returns: the merge, each mapper's output, and what it all cost."""
+
     merged: R | None
     """Only a run with `strict=False` can give None, or a merge that lacks chunks."""
     mapper_results: list[T | None] = field(repr=False)
@@ -54,7 +57,7 @@ class MapReduceResult(Generic[T, R]):
     total_calls: int
     cost: float | None
     """Dollars, or None where the price is unknown."""
-    run: RunResult[Any, Any] = field(repr=False)
+    run: RunResult = field(repr=False)
     """Every call, the usage and the report. The chunks' ids are `chunk1`, `chunk2` and so on."""
 
 
@@ -93,15 +96,15 @@ async def map_reduce(
     chunks: Iterable[object],
     *,
     task: str,
-    mapper: type[Any] = str,
-    reducer: type[Any] = str,
+    mapper: type = str,
+    reducer: type = str,
     map_prompt: str = _MAP_PROMPT,
     reduce_prompt: str = _REDUCE_PROMPT,
     strict: bool = True,
     concurrency: int | None = None,
     progress: bool = False,
     **options: Unpack[CallOptions],
-) -> MapReduceResult[Any, Any]:
+) -> MapReduceResult:
     """Give each chunk to a call of its own, and merge what the calls say.
 
     Args:
@@ -123,12 +126,14 @@ async def map_reduce(
     mapper, reducer = (PlainText if output is str else output for output in (mapper, reducer))
     queries = _queries(chunks, map_prompt, mapper)
     outputs = [mapper] if mapper is reducer else [mapper, reducer]
-    session = Setup(model, instructions=task, outputs=outputs, **_with_concurrency(options, concurrency)).bare_session()
-    plan = session.map(queries)._with(reduce=_reduce_step(reducer, reduce_prompt, len(queries)))
+    session = SessionFactory(
+        model, instructions=task, outputs=outputs, **_with_concurrency(options, concurrency)
+    ).session([])
+    plan = replace(session.map(queries), steps=PlanSteps(reduce=_reduce_step(reducer, reduce_prompt, len(queries))))
     return _result_of(await plan.run(strict=strict, progress=progress))
 
 
-def _queries(chunks: Iterable[object], prompt: str, output: type[BaseModel]) -> list[Query[Any]]:
+def _queries(chunks: Iterable[object], prompt: str, output: type[BaseModel]) -> list[Query]:
     is_list = isinstance(chunks, Iterable) and not isinstance(chunks, str | bytes | Mapping | BaseModel)
     require_argument(is_list, "chunks must be a list. split_text(text).blocks cuts a text into one.")
     require_argument(
@@ -166,14 +171,16 @@ def _reduce_step(output: type[BaseModel], prompt: str, count: int) -> ReduceStep
 
 
 def _with_concurrency(options: CallOptions, concurrency: int | None) -> CallOptions:
-    if options.get("executor"):
-        require_argument(concurrency is None, "An executor has its own concurrency. Set it there.")
+    if options.get("executor") or options.get("limits"):
+        require_argument(
+            concurrency is None, "An executor, or shared limits, have their own concurrency. Set it there."
+        )
         return options
     policy = options.get("policy") or Policy(concurrency=_CONCURRENCY)
     return {**options, "policy": policy if concurrency is None else replace(policy, concurrency=concurrency)}
 
 
-def _result_of(run: RunResult[Any, Any]) -> MapReduceResult[Any, Any]:
+def _result_of(run: RunResult) -> MapReduceResult:
     answers = list(run.answers.values())
     map_calls = sum(answer.usage.requests for answer in answers)
     return MapReduceResult(

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum
 from itertools import cycle
 
-from ..core.checks import CheckFailure
-from ..core.documents import DocumentIndex, Span
-from ..core.walk import declares, entries, fields_of, path_of
+from ..types.checks import CheckFailure
+from ..types.citations import USUAL_FIELDS, CitationFields, citations_in
+from ..types.documents import DocumentIndex, Span
+from ..types.errors import require_argument
 from .nearest import nearest
 from .reading import Passage
 from .sources import Sources, has_words
@@ -24,46 +24,44 @@ class CitationCheck:
     or end inside a word or number. A quote of `None` claims nothing and passes.
     """
 
-    quote_field: str = "quote"
-    block_field: str = "block_id"
+    quote_field: str = USUAL_FIELDS.quote
+    block_field: str = USUAL_FIELDS.block
 
     def __post_init__(self) -> None:
-        if not self.quote_field or not self.block_field or self.quote_field == self.block_field:
-            raise ValueError("quote_field and block_field must name two different fields")
+        is_usable = self.quote_field and self.block_field and self.quote_field != self.block_field
+        require_argument(is_usable, "quote_field and block_field must name two different fields")
+
+    @property
+    def fields(self) -> CitationFields:
+        """The two names. The rest of the run reads them here, to know a citation when it meets one."""
+        return CitationFields(self.quote_field, self.block_field)
 
     def __call__(self, output: object, *, documents: DocumentIndex) -> list[CheckFailure]:
         sources = Sources.of(documents)
         return [
-            CheckFailure(code, message, path, block_id or None, quote)
-            for path, quote, block_id in self._citations(output)
-            for code, message in _faults(quote, block_id or "", sources)
+            CheckFailure(code, message, cited.path, cited.block_id or None, cited.quote)
+            for cited in citations_in(output, [self.fields])
+            if cited.quote is not None
+            for code, message in _faults(cited.quote, cited.block_id or "", sources)
         ]
 
     def applies_to(self, output: type) -> bool:
         """Whether a value of this type can hold citations."""
-        return declares(output, self.quote_field, self.block_field)
+        return self.fields.declared_by(output)
 
     def locate(self, output: object, *, documents: DocumentIndex) -> dict[str, list[Span]]:
         """The spans of each verified entry, by its path. A quote cited again gets its next occurrence in the block."""
         sources = Sources.of(documents)
         occurrences: dict[tuple[str | None, ...], Iterator[Passage]] = {}
         spans = {}
-        for path, quote, block_id in self._citations(output):
-            passages = occurrences.setdefault((block_id, *quote.split()), cycle(sources.find(quote, block_id or "")))
+        for cited in citations_in(output, [self.fields]):
+            if cited.quote is None:
+                continue
+            found = cycle(sources.find(cited.quote, cited.block_id or ""))
+            passages = occurrences.setdefault((cited.block_id, *cited.quote.split()), found)
             if passage := next(passages, None):
-                spans[path] = passage.spans
+                spans[cited.path] = passage.spans
         return spans
-
-    def _citations(self, output: object) -> Iterator[tuple[str, str, str | None]]:
-        for steps, entry in entries(output, self.quote_field, self.block_field):
-            fields = fields_of(entry)
-            if (quote := as_text(fields[self.quote_field])) is not None:
-                yield path_of(steps), quote, as_text(fields[self.block_field])
-
-
-def as_text(value: object) -> str | None:
-    """A field's value as text, since a block id may be declared as a number or an enum."""
-    return None if value is None else str(value.value if isinstance(value, Enum) else value)
 
 
 def quoted(text: str | None) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from rapidfuzz import fuzz
 
-from ..core.walk import Steps, fields_of, walk
+from ..types.walk import Steps, fields_of, walk
 from .typography import skeleton
 
 # The model never sees local mending, so it returns a mended entry as it first wrote it.

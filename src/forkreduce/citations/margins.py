@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from ..core.documents import Block
+from ..types.documents import Block
 
 _LINE = re.compile(r"\S(?:[^\n\r]*\S)?")
 _NUMBER = re.compile(r"(?<!\d)\d{1,5}(?!\d)")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, groupby, islice
 
-from ..core.documents import Block, Span
+from ..types.documents import Block, Span
 from .boundaries import is_boundary
 from .folding import Folded
 from .spacing import find_words

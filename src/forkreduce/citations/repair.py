@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
-from ..core.checks import CheckFailure
-from ..core.documents import DocumentIndex
-from ..core.query import Query, QueryResult
-from ..core.text import clean_text
-from ..core.walk import Steps, declares, fields_of, path_of, rewrite, walk
-from .check import as_text, quoted
+from pydantic import BaseModel
+
+from ..types.checks import CheckFailure
+from ..types.citations import USUAL_FIELDS, as_text
+from ..types.documents import DocumentIndex
+from ..types.errors import ArgumentError
+from ..types.query import Query, QueryResult
+from ..types.text import clean_text
+from ..types.walk import Fields, Steps, declares, fields_of, path_of, rewrite, walk
+from .check import quoted
 from .claims import Values, claim_of, counterparts, most_alike
 from .misreading import Requote
 from .reading import Passage, Reading
@@ -46,14 +50,14 @@ class CitationRepair:
 
     max_rounds: int = 2
     """Most repair calls for one answer. With 0, only local mending is done."""
-    allowed_fields: Sequence[str] = ("quote", "block_id")
+    allowed_fields: Sequence[str] = (USUAL_FIELDS.quote, USUAL_FIELDS.block)
     """The only fields that a repair may change. Name the check's fields here if they are not the default ones."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_rounds, int) or self.max_rounds < 0:
-            raise ValueError("max_rounds must be a whole number, 0 or more")
+            raise ArgumentError("max_rounds must be a whole number, 0 or more")
         if isinstance(self.allowed_fields, str) or not self.allowed_fields:
-            raise ValueError('allowed_fields must list at least one field name, such as ("quote",)')
+            raise ArgumentError('allowed_fields must list at least one field name, such as ("quote",)')
         self.allowed_fields = tuple(self.allowed_fields)
 
     def applies_to(self, output: type) -> bool:
@@ -70,9 +74,7 @@ class CitationRepair:
         }
         return rewrite(output, lambda steps, _: changes.get(steps))
 
-    def build_query(
-        self, result: QueryResult[Any], failures: Sequence[CheckFailure], *, round_index: int
-    ) -> Query[Any]:
+    def build_query(self, result: QueryResult, failures: Sequence[CheckFailure], *, round_index: int) -> Query:
         """Continue the answer's branch, listing each failure."""
         is_misread = any(failure.code == _MISREAD for failure in failures)
         request = _REOPENING if is_misread else _REQUEST
@@ -81,7 +83,7 @@ class CitationRepair:
         )
         return Query(
             clean_text(tail),
-            result.query.output if result.query else type(result.output),
+            result.query.output if result.query else cast(type[BaseModel], type(result.output)),
             id=f"{result.query_id}:repair:{round_index}",
             history=result.messages,
             meta=dict(result.query.meta) if result.query else {},
@@ -133,7 +135,7 @@ class CitationRepair:
 
     def _failing(
         self, output: object, failures: Sequence[CheckFailure]
-    ) -> Iterator[tuple[Steps, Mapping[Any, Any], CheckFailure]]:
+    ) -> Iterator[tuple[Steps, Fields, CheckFailure]]:
         """A failure may name an entry or one of its allowed fields."""
         by_path: dict[str, list[CheckFailure]] = {}
         for failure in failures:
@@ -144,7 +146,7 @@ class CitationRepair:
                 for path in (path_of(steps), *paths):
                     yield from ((steps, fields, failure) for failure in by_path.get(path, ()))
 
-    def _mended(self, fields: Mapping[Any, Any], failure: CheckFailure, sources: Sources) -> dict[str, str]:
+    def _mended(self, fields: Fields, failure: CheckFailure, sources: Sources) -> dict[str, str]:
         # The failure's values show which field is which, whatever the check calls them.
         holding = {as_text(fields[name]) or None: name for name in reversed(self.allowed_fields) if name in fields}
         quote_field, block_field = holding.get(failure.quote), holding.get(failure.block_id)

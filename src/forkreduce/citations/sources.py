@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 
-from ..core.documents import Block, Document, DocumentIndex, Span
+from ..types.documents import Block, Document, DocumentIndex, Span
 from .margins import Line, is_page_number, margin_lines
 from .reading import Passage, Reading
 

@@ -1,4 +1,4 @@
-"""The `forkreduce` command."""
+"""The `forkreduce` command: options and printing, over the library's public names alone."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ import gc
 import sys
 from collections.abc import Sequence
 
-from ..core.errors import needs_extra
+NEEDS_EXTRA = 'The command needs the "cli" extra. Install again with it, as in: pip install ".[cli]"'
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, or with those of the process. Returns the exit code."""
     if arguments is None:  # Otherwise the process is a caller's.
         _collect_less()
     try:
-        with needs_extra("cli", "The command"):
-            from .commands import dispatch
-    except ImportError as error:
-        print(f"forkreduce: {error}", file=sys.stderr)
+        from .commands import dispatch
+    except ImportError:
+        print(f"forkreduce: {NEEDS_EXTRA}", file=sys.stderr)
         return 2
     return dispatch(arguments)
 

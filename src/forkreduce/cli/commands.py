@@ -10,8 +10,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from .. import __version__
-from ..core.errors import ForkReduceError, needs_extra
+from .. import ForkReduceError, __version__
+from . import NEEDS_EXTRA
 from .terminal import complain
 
 COMPLETE, INCOMPLETE, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
@@ -103,23 +103,27 @@ def run(out: Path, store: str | None, temporal: str | None, task_queue: str, **o
     The same command resumes, and pays only for what is missing. The exit code is 0 if the review is complete, 1 if
     something needs attention, 2 for bad usage and 130 after Ctrl-C.
     """
-    with needs_extra("cli", "The command"):
-        from .job import Job
-        from .running import run_job
+    from .job import Job
 
+    try:
+        from .running import run_job
+    except ImportError as error:
+        raise ImportError(NEEDS_EXTRA) from error
     if temporal is None:
         _require(options, "model")
         if "task_queue" in _given():
             raise click.UsageError("--task-queue needs --temporal.")
-        is_complete, was_interrupted = run_job(Job(**options), out.expanduser(), store)
+        is_complete, was_interrupted = run_job(Job(**options), out, store)
     else:
-        from .temporal import Site, run_on_workers
+        from .temporal import Cluster, run_on_workers
 
         if store is None:
             raise click.UsageError("--temporal needs --store, and the same one as the workers.")
-        site = Site(temporal, task_queue, store)
-        is_complete, was_interrupted = run_on_workers(Job(**options), _given(), out.expanduser(), site)
-    return INTERRUPTED if was_interrupted else COMPLETE if is_complete else INCOMPLETE
+        cluster = Cluster(temporal, task_queue, store)
+        is_complete, was_interrupted = run_on_workers(Job(**options), _given(), out, cluster)
+    if was_interrupted:
+        return INTERRUPTED
+    return COMPLETE if is_complete else INCOMPLETE
 
 
 @forkreduce.command()
@@ -130,11 +134,10 @@ def run(out: Path, store: str | None, temporal: str | None, task_queue: str, **o
 def worker(temporal: str, store: str, task_queue: str, **options: Any) -> int:
     """Do the work of `run --temporal`, until Ctrl-C. Start every worker of a task queue with the same options."""
     _require(options, "model")
-    with needs_extra("cli", "The command"):
-        from .job import Settings
-    from .temporal import Site, serve
+    from .job import Settings
+    from .temporal import Cluster, serve
 
-    serve(Settings(**options), Site(temporal, task_queue, store))
+    serve(Settings(**options), Cluster(temporal, task_queue, store))
     return COMPLETE
 
 
@@ -143,9 +146,8 @@ def worker(temporal: str, store: str, task_queue: str, **options: Any) -> int:
 def estimate(**options: Any) -> int:
     """Show what a run would cost. No model is called."""
     _require(options, "model")
-    with needs_extra("cli", "The command"):
-        from .estimating import show_estimate
-        from .job import Job
+    from .estimating import show_estimate
+    from .job import Job
 
     return COMPLETE if show_estimate(Job(**options)) else INCOMPLETE
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .. import Estimate
-from ..core.estimate import USUAL_PACK, dollars
-from .inputs import files_to_read
+from ..checklist import Checklist
 from .job import NO_PRICE, Job, in_option_terms
 from .models import model_for
 from .terminal import complain, say, show_figures
@@ -14,10 +13,12 @@ from .terminal import complain, say, show_figures
 
 def show_estimate(job: Job) -> bool:
     """Whether the run is expected to stay within `--max-cost`."""
-    recipe, files = job.recipe(), files_to_read(job.paths, job.questions)
-    corpus = job.corpus(model_for(job.model, job.base_url, will_call=False), files)
+    checklist = Checklist.load(job.questions)
+    files = checklist.find_documents(job.paths)
+    model = model_for(job.model, job.base_url, will_call=False)
     with in_option_terms():
-        estimate = corpus.estimate(recipe)
+        corpus = checklist.corpus(model, files, partial=job.partial, **job.options())
+        estimate = corpus.estimate(checklist.recipe)
     job.warn_if_offline()
     show_figures([("Documents", f"{len(corpus.names):,}"), *_sizes(estimate), *_costs(estimate)])
     say(f"Assumes: {'; '.join(estimate.assumptions)}.", "dim")
@@ -37,11 +38,15 @@ def _sizes(estimate: Estimate) -> Iterator[tuple[str, str]]:
 def _costs(estimate: Estimate) -> Iterator[tuple[str, str]]:
     if (cost := estimate.cost) is None:
         return
-    yield "Cost", dollars(cost)
+    yield "Cost", _dollars(cost)
     if estimate.cost_without_cache:
-        yield "Without caching", dollars(estimate.cost_without_cache)
+        yield "Without caching", _dollars(estimate.cost_without_cache)
     if (saving := estimate.packing_saves or 0) > 0:
         if estimate.pack > 1:
-            yield f"Without --pack {estimate.pack}", dollars(cost + saving)
+            yield f"Without --pack {estimate.pack}", _dollars(cost + saving)
         else:
-            yield f"With --pack {USUAL_PACK}", f"{dollars(cost - saving)} (saves {dollars(saving)}; can change answers)"
+            yield "With --pack 8", f"{_dollars(cost - saving)} (saves {_dollars(saving)}; can change answers)"
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.{2 if amount >= 1 else 4}f}"

@@ -1,25 +1,18 @@
-"""From the command's options to a corpus and a recipe."""
+"""From the command's options to the library's."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic_ai.models import Model
-
-from .. import Budget, Corpus, ForkReduceError, Plan, Policy, Price, Session
-from ..session.setup import Options
-from .checklists import read_checklist
+from .. import Budget, ForkReduceError, Options, Policy, Price
 from .models import OFFLINE
-from .recipe import INSTRUCTIONS, OUTPUTS, Answer, Summary, review
 from .terminal import complain
 
-_MAX_TOKENS = 4096
 _WARMUPS: dict[str, bool | Literal["first_token"]] = {"on": True, "first-token": "first_token", "off": False}
 
 NOT_AN_LLM = "The offline model matches keywords. It is not an LLM: do not rely on its answers."
@@ -47,16 +40,15 @@ class Settings:
     context_limit: int | None
     max_tokens: int | None
 
-    def options(self, store: str | None) -> Options:
+    def options(self) -> Options:
+        """The options as `build` takes them."""
+        price = None if self.price is None else _price(self.price)
         return Options(
-            instructions=f"{INSTRUCTIONS}\n\n{self.instructions}".strip(),
-            policy=self._policy(),
+            instructions=self.instructions,
+            policy=Policy(self.concurrency, budget=self.budget(), context_limit=self.context_limit, price=price),
             pack=self.pack,
             warmup=_WARMUPS[self.warmup],
-            oversize="warn" if self.model == OFFLINE and not self.context_limit else "split",
-            store=store,
-            # Always set: calls overlap under a budget only with it, and a change would miss the store.
-            model_settings={"max_tokens": self.longest_reply()},
+            model_settings={"max_tokens": self.max_tokens} if self.max_tokens else {},
         )
 
     def budget(self) -> Budget | None:
@@ -68,42 +60,26 @@ class Settings:
         if self.model == OFFLINE:
             complain(NOT_AN_LLM)
 
-    def longest_reply(self) -> int:
-        return self.max_tokens or min(_MAX_TOKENS, (self.context_limit or 0) // 4 or _MAX_TOKENS)
-
-    def _policy(self) -> Policy:
-        return Policy(
-            concurrency=self.concurrency,
-            budget=self.budget(),
-            context_limit=self.context_limit,
-            price=None if self.price is None else _price(self.price),
-        )
-
 
 @dataclass(frozen=True)
 class Job(Settings):
+    """What to review, and how."""
+
     paths: Sequence[Path]
     questions: Path
     partial: bool
 
-    def checklist(self) -> list[dict[str, Any]]:
-        return [question.model_dump(mode="json") for question in read_checklist(self.questions.expanduser())]
-
-    def recipe(self) -> Callable[[Session], Plan[Answer, Summary]]:
-        return partial(review, questions=self.checklist())
-
-    def corpus(self, model: Model | str, files: Sequence[Path], store: str | None = None) -> Corpus:
-        with in_option_terms():
-            return Corpus(model, files, outputs=OUTPUTS, partial=self.partial, **self.options(store))
-
 
 @contextmanager
 def in_option_terms() -> Iterator[None]:
+    """Reword an error whose advice names the library's arguments."""
     try:
         yield
     except ForkReduceError as error:
-        message = error.message.replace("load(path, partial=True)", "--partial")
-        raise ForkReduceError(_IN_OPTIONS.get(error.code, message), code=error.code) from error
+        message = _IN_OPTIONS.get(error.code, error.message)
+        if error.code == "scanned_pages":
+            message = f"No document can be read whole. {error.reason} Or use --partial to read the rest."
+        raise ForkReduceError(message, code=error.code) from error
 
 
 def _price(text: str) -> Price:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import infer_provider_class
 
 from .. import ForkReduceError, openai_compatible_model
-from ..core.errors import needs_extra
 from ..testing import KeywordModel
 
 OFFLINE = "offline"
@@ -40,9 +38,11 @@ def model_for(name: str, base_url: str | None, *, will_call: bool = True) -> Mod
     return name
 
 
-def _with_provider(name: str, **arguments: Any) -> Model:
-    with needs_extra(name.partition(":")[0], name):
+def _with_provider(name: str, **arguments: str) -> Model | str:
+    try:
         return infer_model(name, provider_factory=lambda provider: infer_provider_class(provider)(**arguments))
+    except ImportError:
+        return name  # The library then names the missing extra.
 
 
 def _require_url(url: str) -> None:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable
 
 from rich.console import Console
 
-from ..core.text import clean_text
-
-_NAMED = 3
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def say(text: str, style: str = "", *, stderr: bool = False) -> None:
     console = Console(stderr=stderr)
     # On Windows, output that goes to a file or a pipe has a code page, which lacks most letters.
-    printable = clean_text(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
+    printable = _CONTROL.sub(" ", text).encode(console.encoding, "backslashreplace").decode(console.encoding)
     console.out(printable, style=style, highlight=False)
 
 
@@ -25,8 +24,3 @@ def complain(text: str) -> None:
 def show_figures(rows: Iterable[tuple[str, str]]) -> None:
     for label, figure in rows:
         say(f"{label:<24}{figure}")
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
-    return ", ".join(names[:_NAMED]) + more

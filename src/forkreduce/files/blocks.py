@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ..core.documents import Block, Document
-from ..core.errors import ForkReduceError
-from ..core.text import clean_text
+from ..types.documents import Block, Document
+from ..types.errors import ForkReduceError
+from ..types.text import clean_text
 
 # A block's header takes about seven tokens, so blocks of this size keep headers under a tenth of the text.
 _SHORT = 350

@@ -9,7 +9,7 @@ from io import BytesIO
 from xml.etree.ElementTree import Element, ParseError, parse
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-from ..core.errors import ForkReduceError
+from ..types.errors import ForkReduceError
 from .blocks import LONGEST_TITLE, Paragraph, numbered_title
 from .docx_scans import PAGE_TAGS, pictured_pages
 from .docx_styles import Numbering, Styles, is_on, value
@@ -38,8 +38,7 @@ def read_docx(data: bytes, partial: bool) -> tuple[list[Paragraph], list[int]]:
     unread = pictured_pages(_find(package.main, PAGE_TAGS))
     if unread and not partial:
         raise ForkReduceError(
-            f"A picture that may be a scan fills a page, near page {unread[0]}. Run OCR on it first, "
-            "or use load(path, partial=True) to read the rest.",
+            f"A picture that may be a scan fills a page, near page {unread[0]}. Run OCR on it first.",
             code="scanned_pages",
         )
     return paragraphs, unread

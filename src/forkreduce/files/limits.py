@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..core.errors import ForkReduceError
+from ..types.errors import ForkReduceError
 
 MB = 1_000_000
 MAX_FILE_BYTES = 500 * MB

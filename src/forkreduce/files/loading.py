@@ -6,8 +6,8 @@ import os
 import stat
 from pathlib import Path
 
-from ..core.documents import Document
-from ..core.errors import ForkReduceError, needs_extra
+from ..types.documents import Document
+from ..types.errors import ForkReduceError, needs_extra, require_argument
 from .blocks import Paragraph, to_document
 from .docx import read_docx
 from .limits import MAX_FILE_BYTES, check_size
@@ -22,12 +22,17 @@ def load(path: str | os.PathLike[str], *, partial: bool = False) -> Document:
     A file with some scanned pages is refused, unless `partial=True`, which lists them in `Document.unread_pages`.
     Raises `ForkReduceError`, naming the file and the cause, for any file that cannot be read.
     """
+    require_argument(isinstance(path, str | os.PathLike), f"load takes the path of a file, not {type(path).__name__}.")
+    require_argument("\0" not in str(path), "A path cannot hold a NUL character.")
     path = Path(path)
     try:
         paragraphs, unread_pages = _read(_content(path), path.suffix.lower(), partial)
         return to_document(paragraphs, path.name, unread_pages)
     except ForkReduceError as error:
-        raise ForkReduceError(f"Cannot read {path}: {error.message}", code=error.code) from error
+        message = f"Cannot read {path}: {error.message}"
+        if error.code == "scanned_pages":
+            message += " Or use load(path, partial=True) to read the rest."
+        raise ForkReduceError(message, code=error.code, reason=error.message) from error
 
 
 def _content(path: Path) -> bytes:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from ..core.text import clean_text
+from ..types.text import clean_text
 from .blocks import Paragraph
 from .markup import struck
 from .text import unix_newlines

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
-from ..core.errors import ForkReduceError
+from ..types.errors import ForkReduceError
 from .blocks import Paragraph
 from .limits import MAX_PAGES, MAX_TEXT_BYTES, check_size
 from .markup import raised
@@ -40,8 +40,7 @@ def read_pdf(data: bytes, partial: bool) -> tuple[list[Paragraph], list[int]]:
         raise ForkReduceError("It is a scan, or has no readable text. Run OCR on it first.", code="scanned_file")
     if unread and not partial:
         raise ForkReduceError(
-            f"It has scanned or unreadable content on {_page_list(unread)} of {len(pages)}. Run OCR on it first, "
-            "or use load(path, partial=True) to read the rest.",
+            f"It has scanned or unreadable content on {_page_list(unread)} of {len(pages)}. Run OCR on it first.",
             code="scanned_pages",
         )
     return to_paragraphs([page.lines for page in pages]), unread

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from ..core.errors import ForkReduceError
+from ..types.errors import ForkReduceError
 from .limits import MAX_PDF_STREAM_BYTES, check_size
 
 _STREAM = re.compile(rb">>\s*stream\r?\n")

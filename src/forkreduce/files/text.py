@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..core.documents import Document
-from ..core.errors import ForkReduceError, needs_extra
+from ..types.documents import Document
+from ..types.errors import ForkReduceError, needs_extra
 from .blocks import Paragraph, to_document
 from .limits import MAX_TEXT_BYTES, check_size
 

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
-from ..core.corpus_results import CorpusResult
-from ..core.errors import needs_extra
-from ..core.results import RunResult
+from ..results.corpus import CorpusResult
+from ..results.run import RunResult
+from ..types.errors import needs_extra
 from .overview import Overview
 
 with needs_extra("report", "forkreduce.report"):
+    from .folder import OutputFolder, write_files
     from .page import render
-    from .writing import write_files
 
-__all__ = ["to_html", "write_report"]
+__all__ = ["OutputFolder", "Overview", "to_html", "write_report"]
 
 
-def to_html(result: RunResult[Any, Any] | CorpusResult[Any, Any, Any]) -> str:
+def to_html(result: RunResult | CorpusResult) -> str:
     """The review page. It holds the documents' whole text, and makes no network request."""
     return render(Overview.of(result))
 
 
-def write_report(result: RunResult[Any, Any] | CorpusResult[Any, Any, Any], folder: str | os.PathLike[str]) -> Path:
+def write_report(result: RunResult | CorpusResult, folder: str | os.PathLike[str]) -> Path:
     """Write `report.html`, `answers.csv` and `answers.xlsx`, in place of any there. Returns the page's path."""
     return write_files(Overview.of(result), Path(folder).expanduser())

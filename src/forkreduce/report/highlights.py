@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..core.documents import Block
-from .parts import Quote
+from ..results.parts import Quote
+from ..types.documents import Block
 
 # A long line that stops in mid-sentence was wrapped by the page's width. A space takes its place, so offsets hold.
 _SOFT_BREAK = re.compile(r"\n(?<=[^\n|\t]{60}\n)(?:(?<=[a-z,]\n)(?=[^\W\d]|“)|(?=[a-z]{2}))")

@@ -2,53 +2,86 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from ..core.corpus_results import CorpusResult, DocumentResult, as_one_run, qualified, runs_of
-from ..core.errors import ForkReduceError
-from ..core.results import RunResult
-from ..core.usage import UsageSummary
-from .causes import cause_of
-from .items import Item, Status
-from .reviews import Notice, Review, merge_review, review_of
+from ..results.corpus import CorpusResult, qualified
+from ..results.items import Item
+from ..results.reviews import Review, document_review, merge_review, questions_of, review_of
+from ..results.run import RunResult
+from ..types.errors import require_argument
+from ..types.estimate import cost_text
+from ..types.text import counted
+from ..types.usage import UsageSummary
 from .spending import cost_without_cache
 
 
 @dataclass
 class Overview:
+    """A result as its reader meets it. The page, the tables and the command's closing lines are all made from this."""
+
+    result: RunResult | CorpusResult
     reviews: list[Review]
     merge: Review
     """The summary across documents. It is empty if none was asked for."""
     is_corpus: bool
-    model_name: str
-    usage: UsageSummary
-    cost_without_cache: float | None
 
     @classmethod
-    def of(cls, result: RunResult[Any, Any] | CorpusResult[Any, Any, Any]) -> Overview:
+    def of(cls, result: RunResult | CorpusResult) -> Overview:
+        """The overview of a run or of a corpus."""
+        is_result = isinstance(result, RunResult | CorpusResult)
+        require_argument(is_result, f"A report needs a RunResult or a CorpusResult, not {type(result).__name__}.")
         if isinstance(result, RunResult):
-            reviews, merge, runs = [review_of(result)], None, [result]
-        elif isinstance(result, CorpusResult):
-            reviews = list(map(_review, result.documents.values()))
-            merge = merge_review(as_one_run(result)) if result.merge else None
-            runs = runs_of(result.documents.values(), result.merge)
-        else:
-            raise ForkReduceError(f"A report needs a RunResult or a CorpusResult, not {type(result).__name__}.")
-        is_corpus = len(reviews) != 1 or merge is not None
-        return cls(
-            reviews, merge or Review("", []), is_corpus, result.model_name, result.usage, cost_without_cache(runs)
-        )
+            return cls(result, [review_of(result)], Review("", []), is_corpus=False)
+        reviews = list(map(document_review, result.documents.values()))
+        if result.merge:
+            return cls(result, reviews, merge_review(result.as_one_run), is_corpus=True)
+        return cls(result, reviews, Review("", []), is_corpus=len(reviews) != 1)
+
+    @property
+    def problems(self) -> list[str]:
+        """One line for each group of issues, with its document's name."""
+        return [
+            f"{review.name}: {notice.title}. {notice.technical or notice.text}"
+            for review in (*(review for _, review in self.flagged), self.merge)
+            for notice in review.notices
+        ]
+
+    @property
+    def verdict(self) -> str:
+        """One line: whether the review is complete, and how many answers have each status."""
+        statuses = Counter(item.status.after_count for item in self.answers)
+        tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+        return f"{'Complete' if self.is_complete else 'Incomplete'}. {counted(len(self.reviews), 'document')}: {tally}."
+
+    @property
+    def bill(self) -> str:
+        """One line: the requests, the model and the cost."""
+        usage = self.usage
+        requests = counted(usage.requests, "request")
+        return f"{requests} to {self.model_name}, {usage.replayed:,} replayed, {cost_text(usage.cost)}."
+
+    @property
+    def model_name(self) -> str:
+        return self.result.model_name
+
+    @property
+    def usage(self) -> UsageSummary:
+        return self.result.usage
+
+    @cached_property
+    def cost_without_cache(self) -> float | None:
+        return cost_without_cache([self.result] if isinstance(self.result, RunResult) else self.result.runs)
 
     @property
     def is_stand_in(self) -> bool:
         return self.model_name.endswith("not-an-llm")
 
-    @property
+    @cached_property
     def is_complete(self) -> bool:
-        return not (self.merge.notices or self.flagged)
+        return self.result.complete
 
     @cached_property
     def flagged(self) -> list[tuple[int, Review]]:
@@ -58,11 +91,11 @@ class Overview:
 
     @cached_property
     def questions(self) -> dict[str, str]:
-        return {item.id: item.title for review in self.reviews for item in review.answers}
+        return questions_of(self.reviews)
 
     @cached_property
     def answers(self) -> list[Item]:
-        return [item for review in self.reviews for item in review.answers or self.unanswered(review)]
+        return [item for review in self.reviews for item in review.answers or review.unanswered(self.questions)]
 
     @cached_property
     def anchors(self) -> dict[str, str]:
@@ -73,22 +106,8 @@ class Overview:
             for place, item in enumerate(review.answers, 1)
         }
 
-    def unanswered(self, review: Review) -> list[Item]:
-        """A document that never ran has a gap for every question that the others were asked."""
-        causes = " ".join(notice.text for notice in review.notices)
-        questions = (self.questions or {"": ""}) if causes else {}
-        return [Item(name, question, Status.NOT_REVIEWED, note=causes) for name, question in questions.items()]
-
     def cells(self, review: Review) -> Iterator[tuple[int, Item | None]]:
         """A row of the grid: each answer's place in its document's page, or 0, and the answer."""
-        placed = {item.id: (0, item) for item in ([] if review.answers else self.unanswered(review))}
+        placed = {item.id: (0, item) for item in ([] if review.answers else review.unanswered(self.questions))}
         placed |= {item.id: (place, item) for place, item in enumerate(review.answers, 1)}
         return (placed.get(name, (0, None)) for name in self.questions)
-
-
-def _review(document: DocumentResult[Any, Any]) -> Review:
-    review = review_of(document.result, document.name) if document.result else Review(document.name, [])
-    if document.failure and (cause := cause_of(document.failure)).text not in (each.text for each in review.notices):
-        title = "Ended early" if document.result else "Not reviewed"
-        review.notices.insert(0, Notice(title, cause.text, is_failure=True, technical=cause.detail))
-    return review

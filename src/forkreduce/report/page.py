@@ -12,13 +12,13 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from ..core.estimate import dollars
-from ..core.text import clean_text
+from ..results.items import Status
+from ..results.parts import readable
+from ..results.reviews import Review
+from ..types.estimate import dollars
+from ..types.text import clean_text, counted, page_list
 from .highlights import Highlights
-from .items import Status
 from .overview import Overview
-from .parts import readable
-from .reviews import Review, counted, page_list
 
 
 def render(overview: Overview) -> str:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.usage import RequestUsage
 
-from ..core.results import RunResult
+from ..results.run import RunResult
 
 _ROUNDING = RequestUsage(input_tokens=3, output_tokens=1)
 """The most that rounding a mean request can be off by."""
 
 
-def cost_without_cache(results: Iterable[RunResult[Any, Any]]) -> float | None:
+def cost_without_cache(results: Iterable[RunResult]) -> float | None:
     """A result holds no prices, so this is given only where list prices explain what was really spent."""
     total = 0.0
     for result in results:
@@ -26,7 +25,7 @@ def cost_without_cache(results: Iterable[RunResult[Any, Any]]) -> float | None:
     return total
 
 
-def _at_list_price(result: RunResult[Any, Any]) -> float | None:
+def _at_list_price(result: RunResult) -> float | None:
     usage = result.usage
     if not usage.cost:
         return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import datetime
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
@@ -15,11 +14,11 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
-from ..core.text import clean_text
-from .items import Item
+from ..results.items import Item
+from ..results.parts import text_of
+from ..results.records import answer_records, evidence_columns
+from ..types.text import clean_text
 from .overview import Overview
-from .parts import text_of
-from .reviews import Review, page_list
 
 # Excel's limit is 32,767. This many characters stay under it even if each is astral or has to be escaped.
 _CELL_CHARACTERS = 16_000
@@ -31,7 +30,7 @@ _ANSWERS = {"document": 26, "id": 18, "question": 44, "status": 16, "answer": 44
 _FINDINGS = {"document": 26, "finding": 28, "status": 16, "text": 60, "answers": 22, **_EVIDENCE}
 _NOTICES = {"document": 26, "issue": 34, "cause": 70, "ids": 34}
 
-Row = Sequence[Any]
+Row = Sequence[object]
 
 
 def write_csv(overview: Overview, path: Path) -> None:
@@ -53,32 +52,15 @@ def write_xlsx(overview: Overview, path: Path) -> None:
 
 
 def _answer_rows(overview: Overview) -> Iterator[Row]:
-    for review in overview.reviews:
-        for item in review.answers or overview.unanswered(review):
-            answer, detail = _answer_and_detail(item)
-            yield review.name, item.id, item.title, item.status, answer, detail, *_evidence(item, review, overview)
-
-
-def _answer_and_detail(item: Item) -> tuple[object, str]:
-    value, detail = item.value, item.text(without="answer")
-    if not (text := text_of(value)):
-        return item.text(), ""
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15
-    is_date = type(value) is datetime.date and value.year > 1900
-    return value if is_number or is_date else text, detail
+    for record in answer_records(overview.reviews, overview.model_name):
+        yield [record[column] for column in _ANSWERS]
 
 
 def _finding_rows(overview: Overview) -> Iterator[Row]:
     for review in (overview.merge, *overview.reviews):
         for item in review.findings:
-            yield (
-                review.name,
-                item.title,
-                item.status,
-                item.text(),
-                _ids(item.sources),
-                *_evidence(item, review, overview),
-            )
+            evidence = evidence_columns(item, review, overview.model_name)
+            yield review.name, item.title, item.status, item.text(), _ids(item.sources), *evidence.values()
 
 
 def _notice_rows(overview: Overview) -> Iterator[Row]:
@@ -93,18 +75,6 @@ def _ids(items: Iterable[Item]) -> str:
     return ", ".join(item.id or item.title for item in items)
 
 
-def _evidence(item: Item, review: Review, overview: Overview) -> Row:
-    verified = item.verified_quotes
-    notes = (item.note, item.technical, "Left out of the summary." if item.is_uncovered else "", review.unread_note)
-    return (
-        "\n\n".join(quote.text for quote in verified),
-        page_list(sorted({page for quote in verified for page in quote.pages})),
-        "\n\n".join(quote.text for quote in item.unmatched_quotes),
-        " ".join(filter(None, notes)),
-        overview.model_name,
-    )
-
-
 def _fitted(rows: Iterable[Row]) -> Iterator[Row]:
     """Text too long for a cell goes on in the rows below, which repeat the first two columns."""
     for row in rows:
@@ -114,7 +84,7 @@ def _fitted(rows: Iterable[Row]) -> Iterator[Row]:
             yield [more[0] or first[0], more[1] or f"{first[1]} (continued)", *more[2:]]
 
 
-def _pieces(value: object) -> list[Any]:
+def _pieces(value: object) -> list[object]:
     if not isinstance(value, str):
         return [value]
     text = clean_text(str(value)).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..core.documents import END_MARKER
+from ..types.documents import END_MARKER
 from ._facts import Fact, listed_in, summary
 from ._filling import Filler
 from ._scalars import Schema

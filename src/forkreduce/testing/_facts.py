@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.walk import entries, walk
+from ..types.walk import entries, walk
 from ._search import Passage
 
 NOT_FOUND = "Not found in the documents."

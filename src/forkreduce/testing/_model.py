@@ -26,8 +26,8 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from ..core.policy import Price
-from ..core.text import text_tokens
+from ..types.policy import Price
+from ..types.text import text_tokens
 from ._answering import Prompt, answer
 
 _NAME = "keyword-matcher-not-an-llm"

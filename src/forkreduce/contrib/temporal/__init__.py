@@ -1,6 +1,6 @@
 """Running on Temporal: whole plans and corpora through a worker plugin, or single queries as activities."""
 
-from ...core.errors import needs_extra
+from ...types.errors import needs_extra
 
 with needs_extra("temporal", "forkreduce.contrib.temporal"):
     import temporalio  # noqa: F401
@@ -16,6 +16,7 @@ from .query_activity import (
     run_query_activity,
     temporal_retry_policy,
 )
+from .records import RunProgress
 from .registry import InMemoryMessageStore, MessageStore, register_session, set_message_store, unregister_session
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "QueryActivityInput",
     "QueryActivityOutput",
     "RunHandle",
+    "RunProgress",
     "activity_id",
     "query_activity_input",
     "register_session",

@@ -4,119 +4,139 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
-from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, TypedDict, Unpack, cast, overload
 from uuid import uuid4
 
 from pydantic import BaseModel
 from temporalio import exceptions
 from temporalio.client import Client, WorkflowFailureError, WorkflowQueryFailedError
-from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
+from typing_extensions import TypeVar
 
-from ...core.corpus_results import CorpusResult, DocumentResult, runs_of
-from ...core.errors import ForkReduceError, require_argument
-from ...core.failures import Failure
-from ...core.policy import Budget
-from ...core.results import RunError, RunResult
-from ...core.saved_values import OutputTypes
-from ...core.usage import UsageSummary
-from ...corpus.entries import Item, entries_of
-from ...execution.stores import Store, open_store
-from ...session.sources import Source, documents_of
-from . import parcels
-from .document_workflow import PROGRESS
-from .plugin import ADMIT
-from .records import MERGE, Assignment, Job, Page, Progress, Ref, Row, Standing, chain, fetch, load, save
-from .run_workflow import RUN, failure_in
-from .saved_rows import document_of, result_of, rows_at
-from .uploading import upload_corpus, upload_documents
+from ...files.folders import DocumentOrPath, Entry, entries_of
+from ...files.sources import Source, documents_of
+from ...plan.progress import StatusLine
+from ...results.corpus import CorpusResult, DocumentResult
+from ...results.run import RunError, RunResult
+from ...results.saving import document_to_data
+from ...results.values import Json, OutputTypes
+from ...stores import StorePlace, open_store
+from ...types.errors import ArgumentError, ForkReduceError, require_argument
+from ...types.estimate import cost_text
+from ...types.failures import failure_from
+from ...types.policy import Budget
+from .records import CANCELLED, KEY_PREFIX, MERGE, Admission, DocumentDone, Job, RunEntries, RunProgress, RunState
+from .worker import stored_document, stored_documents
+from .workflow import MEMO, AdmitWorkflow, RunWorkflow
 
 R = TypeVar("R", covariant=True)
-
-Place = Store | str | os.PathLike[str]
 Outputs = Sequence[type[BaseModel]]
 
 TASK_QUEUE = "forkreduce"
+
 _MOST_MERGED = 2000
-"""Their results are read within one workflow task, whose time Temporal limits."""
+"""One worker holds the results of them all."""
+_POLL_SECONDS = 2.0
 
 
 class RunHandle(Generic[R]):
-    """Made by `start_run`. Another process makes one from the run's id, to follow the same run."""
+    """A run on Temporal. `start_run` returns one, and another process makes one from the run's id."""
 
-    def __init__(self, client: Client, id: str, *, store: Place, outputs: Outputs) -> None:
+    def __init__(self, client: Client, id: str, *, store: StorePlace, outputs: Outputs) -> None:
         self.id = id
-        self._client = client
-        self._workflow = client.get_workflow_handle(id, result_type=RawValue)
+        self._workflow = client.get_workflow_handle(id, result_type=RunState)
         self._store = open_store(store)
         self._outputs = outputs
 
-    async def progress(self) -> Progress:
+    async def progress(self) -> RunProgress:
         """Counts of documents, answers, requests and dollars so far. A worker must be running."""
-        finished, unfinished = await self._workflow.query(PROGRESS)
-        parts = await asyncio.gather(*(self._progress_of(child, load(Progress, known)) for child, known in unfinished))
-        return sum(parts, load(Progress, finished))
-
-    async def _progress_of(self, child: str | None, known: Progress) -> Progress:
-        with suppress(RPCError, WorkflowQueryFailedError):  # It has not started yet.
-            if child:
-                return known.or_later(load(Progress, await self._client.get_workflow_handle(child).query(PROGRESS)))
-        return known
+        state, active = await self._workflow.query(RunWorkflow.progress)
+        entries = RunEntries(self._store, state.key)
+        return sum([await entries.progress(number) for number in active], state.finished)
 
     async def cancel(self) -> None:
         """End the run now. `result()` gives what is done, and the rest fails with the code `cancelled`."""
         try:
+            description = await self._workflow.describe()
             await self._workflow.cancel()
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
+        else:
+            # The workflow does this too, but only once a worker gets to it.
+            await RunEntries(self._store, await description.memo_value(MEMO)).put_stop(CANCELLED)
 
-    async def result(self) -> R:
-        """Wait for the result. As in a local run, a hook that raised on a single document gives a `RunError`."""
+    async def result(self, *, progress: bool = False) -> R:
+        """Wait for the result, showing a progress line if asked to.
+
+        As in a local run, a hook that raised on a single document gives a `RunError`.
+        """
+        showing = asyncio.ensure_future(self._show_progress()) if progress else None
         try:
-            parcel = await self._workflow.result()
+            state = await self._workflow.result()
         except WorkflowFailureError as error:
-            raise _error(failure_in(error)) from error
-        standing = await fetch(self._store, Standing, parcel.payload.data.decode())
-        job, rows = await fetch(self._store, Job, standing.job), await rows_at(self._store, standing.rows)
-        result: Any = await (self._corpus(standing, rows) if job.is_corpus else self._single(rows[0]))
-        return result  # type: ignore[no-any-return]
+            raise _workflow_failed(error) from error
+        finally:
+            if showing:
+                showing.cancel()
+                await asyncio.wait([showing])
+        entries = RunEntries(self._store, state.key)
+        return cast(R, await (self._corpus(entries, state) if state.is_corpus else self._single(entries, state)))
 
-    async def _single(self, row: Row) -> RunResult[Any, Any]:
-        result = await result_of(self._store, row, self._outputs)
-        if row.failure:
-            raise RunError(row.failure.message, result, code=row.failure.code) if result else _error(row.failure)
-        assert result is not None
+    async def _show_progress(self) -> None:
+        with closing(StatusLine()) as line:
+            while True:
+                with suppress(RPCError, WorkflowQueryFailedError, ForkReduceError):  # No worker is free to answer.
+                    done = await self.progress()
+                    documents = f"{done.documents_done}/{done.documents} documents done"
+                    line.show(f"{documents}, {done.answers_done} answers, {cost_text(done.cost)}")
+                await asyncio.sleep(_POLL_SECONDS)
+
+    async def _single(self, entries: RunEntries, state: RunState) -> RunResult:
+        document = await stored_document(entries, 0, "", self._outputs)
+        result, failure = document.result, document.failure
+        if result is None:
+            assert failure is not None
+            raise ForkReduceError(failure.message, code=failure.code)
+        result.usage.wall_ms = state.seconds * 1000
+        if failure:
+            raise RunError(failure.message, result, code=failure.code)
         return result
 
-    async def _corpus(self, standing: Standing, rows: list[Row]) -> CorpusResult[Any, Any, Any]:
-        merge = await self._merge(rows.pop(0)) if rows[0].number == MERGE else None
-        planless = [row.failure for row in rows if row.has_no_plan]
-        if planless and planless[0] and not (standing.progress.answers or any(row.result for row in rows)):
-            raise _error(planless[0])
-        documents = {row.name: await document_of(self._store, row, self._outputs) for row in rows}
-        async for skipped in chain(self._store, Page[Assignment], standing.pages):
-            documents[skipped.name] = DocumentResult(skipped.name, None, skipped.failure or standing.stopped)
-        runs = runs_of(documents.values(), merge)
-        usage = UsageSummary.of(call for run in runs for call in run.results)
-        usage.wall_ms = standing.wall_seconds * 1000
-        return CorpusResult(documents, usage, merge, standing.model_name)
-
-    async def _merge(self, row: Row) -> RunResult[Any, Any]:
-        failures = [row.failure] if row.failure else []
-        return await result_of(self._store, row, self._outputs) or RunResult(None, [], [], UsageSummary(), failures, [])
+    async def _corpus(self, entries: RunEntries, state: RunState) -> CorpusResult:
+        job = await entries.job()
+        documents = await stored_documents(entries, job, self._outputs)
+        if not state.finished.answers:
+            await _raise_if_recipe_is_broken(entries, documents)
+        merge = None
+        if job.reduce:
+            stored = await stored_document(entries, MERGE, "", self._outputs)
+            merge = stored.result or RunResult.of([])
+            merge.failures += [stored.failure] if stored.failure else []
+        return CorpusResult.of(documents, merge, job.admission.model_name, state.seconds)
 
 
-def _error(failure: Failure) -> ForkReduceError:
-    return ForkReduceError(failure.message, code=failure.code)
+async def _raise_if_recipe_is_broken(entries: RunEntries, documents: Sequence[DocumentResult]) -> None:
+    """A recipe that gave no plan for any document is the user's mistake, and nothing has been spent."""
+    if any(document.result for document in documents):
+        return
+    for number, document in enumerate(documents):
+        stored = await entries.result(number)
+        if stored and stored["has_no_plan"] and document.failure:
+            raise ForkReduceError(document.failure.message, code=document.failure.code)
+
+
+def _workflow_failed(error: WorkflowFailureError) -> ForkReduceError:
+    advice = "Start it again: the replies that were paid for are in the store."
+    message = f"The workflow ended without a result ({str(error.cause)[:300]}). {advice}"
+    return ForkReduceError(message, code="workflow_failed")
 
 
 class _Common(TypedDict, total=False):
-    arguments: Mapping[str, Any]
+    arguments: Mapping[str, object]
     instructions: str
     budget: Budget | None
     task_queue: str
@@ -130,7 +150,7 @@ async def start_run(
     recipe: str,
     *,
     documents: Source | Iterable[Source],
-    store: Place,
+    store: StorePlace,
     outputs: Outputs,
     strict: bool = False,
     **options: Unpack[_Common],
@@ -142,8 +162,8 @@ async def start_run(
     client: Client,
     recipe: str,
     *,
-    corpus: Item | Iterable[Item],
-    store: Place,
+    corpus: DocumentOrPath | Iterable[DocumentOrPath],
+    store: StorePlace,
     outputs: Outputs,
     reduce: type[BaseModel] | None = None,
     reduce_instructions: str = "",
@@ -157,10 +177,10 @@ async def start_run(
     recipe: str,
     *,
     documents: Source | Iterable[Source] | None = None,
-    corpus: Item | Iterable[Item] | None = None,
-    store: Place,
+    corpus: DocumentOrPath | Iterable[DocumentOrPath] | None = None,
+    store: StorePlace,
     outputs: Outputs,
-    arguments: Mapping[str, Any] | None = None,
+    arguments: Mapping[str, object] | None = None,
     instructions: str = "",
     budget: Budget | None = None,
     strict: bool = False,
@@ -190,55 +210,75 @@ async def start_run(
     require_argument((documents is None) != (corpus is None), "Give either documents or corpus.")
     misplaced = (reduce or reduce_instructions or partial) if corpus is None else strict
     require_argument(not misplaced, "reduce and partial go with corpus, and strict with documents.")
+    require_argument(isinstance(budget, Budget | None), "budget must be a Budget.")
     OutputTypes(outputs)
-    handle: RunHandle[Any] = RunHandle(client, id or f"forkreduce-{uuid4()}", store=store, outputs=outputs)
-    store = handle._store
-    entries = None if corpus is None else entries_of(corpus)
-    if reduce and entries and len(entries) > _MOST_MERGED:
+    store = open_store(store)
+    files = [] if corpus is None else entries_of(corpus)
+    if reduce and len(files) > _MOST_MERGED:
         message = f"On Temporal, reduce takes {_MOST_MERGED:,} documents at most. Divide them among several runs."
         raise ForkReduceError(message, code="too_many_documents")
     loaded = [] if documents is None else await asyncio.to_thread(documents_of, documents)
-    merge = reduce.__name__ if reduce else None, reduce_instructions
-    names = [output.__name__ for output in outputs]
     job = Job(
-        recipe, _plain(arguments), instructions, _finite(budget), strict, bool(entries), *merge, names, str(uuid4())
+        recipe=recipe,
+        arguments=_plain(arguments),
+        instructions=instructions,
+        budget=budget,
+        strict=strict,
+        reduce=reduce.__name__ if reduce else None,
+        reduce_instructions=reduce_instructions,
+        outputs=[output.__name__ for output in outputs],
+        names=[file.name for file in files] or None,
+        admission=Admission(),
     )
-    job_ref = await save(store, job)
-    await _require_worker(client, job_ref, task_queue, worker_timeout)
-    pages = await (upload_corpus(store, entries, partial) if entries else upload_documents(store, loaded))
-    standing = await save(store, Standing(job_ref, pages, Progress(documents=len(entries) if entries else 1)))
+    entries = RunEntries(store, f"{KEY_PREFIX}{uuid4()}")
+    await entries.put_job(job)
+    job.admission = await _admission(client, entries.key, task_queue, worker_timeout)
+    await entries.put_job(job)
+    await entries.ledger.create()
+    if loaded:
+        await entries.put_documents(0, loaded)
+    for number, file in enumerate(files):
+        await _upload(entries, number, file, partial)
+
+    id = id or f"forkreduce-{uuid4()}"
+    state = RunState(entries.key, bool(files), bool(reduce), job.admission.width, RunProgress(len(files) or 1))
     try:
-        await client.start_workflow(RUN, parcels.reference(standing, opens=RUN), id=handle.id, task_queue=task_queue)
+        await client.start_workflow(RunWorkflow.run, state, id=id, task_queue=task_queue, memo={MEMO: entries.key})
     except exceptions.WorkflowAlreadyStartedError:
-        raise ForkReduceError(
-            f"The run {handle.id} is under way. Follow it with RunHandle.", code="run_exists"
-        ) from None
-    return handle
+        raise ForkReduceError(f"The run {id} is under way. Follow it with RunHandle.", code="run_exists") from None
+    return RunHandle(client, id, store=store, outputs=outputs)
 
 
-def _plain(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
+def _plain(arguments: Mapping[str, object] | None) -> Json:
     try:
         return dict(json.loads(json.dumps(dict(arguments or {}), allow_nan=False)))
     except (TypeError, ValueError) as error:
-        raise ForkReduceError(f"arguments must be plain JSON data: {error}", code="bad_argument") from None
+        raise ArgumentError(f"arguments must be plain JSON data: {error}") from None
 
 
-def _finite(budget: Budget | None) -> Budget | None:
-    """JSON has no infinity."""
-    require_argument(isinstance(budget, Budget | None), "budget must be a Budget.")
-    return budget and Budget(**{name: most for name, most in vars(budget).items() if most != float("inf")})
-
-
-async def _require_worker(client: Client, job: Ref, task_queue: str, seconds: float) -> None:
-    parcel, timeout = parcels.reference(job, opens=ADMIT), timedelta(seconds=seconds)
+async def _admission(client: Client, key: str, task_queue: str, seconds: float) -> Admission:
+    """A worker's consent to the job. Its objection, or its silence, is raised."""
+    name, timeout = f"forkreduce-admit-{uuid4()}", timedelta(seconds=seconds)
     try:
-        objection = await client.execute_workflow(
-            ADMIT, parcel, id=f"forkreduce-admit-{uuid4()}", task_queue=task_queue, execution_timeout=timeout
+        admission = await client.execute_workflow(
+            AdmitWorkflow.run, key, id=name, task_queue=task_queue, execution_timeout=timeout
         )
     except WorkflowFailureError as error:
         if not isinstance(error.cause, exceptions.TimeoutError):
-            raise _error(failure_in(error)) from error
+            raise _workflow_failed(error) from error
         message = f"No forkreduce worker answered on the task queue {task_queue!r} within {seconds:g} s."
         raise ForkReduceError(message, code="no_worker") from None
-    if objection:
-        raise ForkReduceError(objection[0], code=objection[1])
+    if admission.objection:
+        raise ForkReduceError(admission.objection, code=admission.code)
+    return admission
+
+
+async def _upload(entries: RunEntries, number: int, file: Entry, partial: bool) -> None:
+    """Read a file into the store. One that cannot be read has its result at once."""
+    try:
+        document = await asyncio.to_thread(file.read, partial=partial)
+    except Exception as error:
+        failed = DocumentResult(file.name, None, failure_from(error))
+        await entries.put_result(number, document_to_data(failed), DocumentDone(RunProgress()))
+    else:
+        await entries.put_documents(number, [document])

@@ -5,15 +5,17 @@ from __future__ import annotations
 import asyncio
 from collections import Counter, defaultdict
 from dataclasses import replace
+from datetime import timedelta
+from typing import cast
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 
-from ...core.failures import Failure, FailureKind
-from ...core.policy import Policy
-from ...core.saved_values import load_failure
-from ...execution.warmup import Gate
-from .heartbeat import HEARTBEAT_TIMEOUT, call_timeout
+from ...calls.warmup import WarmupGate
+from ...results.values import load_failure
+from ...types.failures import Failure, FailureKind
+from ...types.policy import Policy
+from .heartbeat import HEARTBEAT_TIMEOUT
 from .query_activity import (
     QueryActivityInput,
     QueryActivityOutput,
@@ -22,6 +24,7 @@ from .query_activity import (
     temporal_retry_policy,
 )
 
+_MARGIN_SECONDS = 60.0
 _MOST_PENDING = 1000
 """Half of the activities that Temporal lets one workflow have pending."""
 
@@ -29,8 +32,10 @@ _MOST_PENDING = 1000
 # No sandbox: it runs none of a caller's code, and Pydantic AI cannot be imported inside one.
 @workflow.defn(name="forkreduce.map_queries", sandboxed=False, failure_exception_types=[Exception])
 class MapQueriesWorkflow:
+    """Asks single queries of registered sessions: one first to warm the cache, and then a bounded number at once."""
+
     def __init__(self) -> None:
-        self._gates: dict[str, Gate] = defaultdict(Gate)
+        self._gates: dict[str, WarmupGate] = defaultdict(WarmupGate)
 
     @workflow.run
     async def run(self, payloads: list[QueryActivityInput]) -> list[QueryActivityOutput]:
@@ -54,7 +59,7 @@ class MapQueriesWorkflow:
         if output.attempts and (output.failure is None or output.failure.kind == FailureKind.VALIDATION):
             gate.open()
         if leads:
-            gate.step_down()
+            gate.hand_over()
         return output
 
 
@@ -75,7 +80,7 @@ async def _ask(payload: QueryActivityInput) -> QueryActivityOutput:
             run_query_activity,
             payload,
             activity_id=activity_id(payload.prefix_hash, payload.query_id),
-            start_to_close_timeout=call_timeout(payload.timeout_seconds),
+            start_to_close_timeout=timedelta(seconds=payload.timeout_seconds + _MARGIN_SECONDS),
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=temporal_retry_policy(policy),
         )
@@ -91,6 +96,5 @@ async def _ask(payload: QueryActivityInput) -> QueryActivityOutput:
 def _failure_in(error: ActivityError) -> Failure:
     cause = error.cause
     if isinstance(cause, ApplicationError) and cause.type in list(FailureKind) and cause.details:
-        failure: Failure = load_failure(cause.details[0])
-        return failure
+        return cast(Failure, load_failure(cause.details[0]))
     return Failure(FailureKind.TRANSPORT, f"The activity did not finish. {cause}", True, "worker_lost")

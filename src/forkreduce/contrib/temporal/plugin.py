@@ -1,48 +1,42 @@
-"""All that a worker needs to run whole plans."""
+"""`ForkReducePlugin`: a worker's model, recipes and store, and the activities that use them."""
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Unpack
 
 from pydantic import BaseModel
 from pydantic_ai.models import Model
-from temporalio import workflow
-from temporalio.client import Client
-from temporalio.common import RawValue
-from temporalio.converter import DataConverter
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import ReplayerConfig, WorkerConfig
+from temporalio.worker import WorkerConfig
 
-from ...core.errors import ForkReduceError
-from ...session.setup import Options
-from . import parcels
-from .activities import Activities
-from .document_workflow import DOCUMENT, DocumentRun, DocumentWorkflow
-from .overruns import OverrunGuard
-from .recipe_host import Host, Recipes
-from .records import Job, Ref, fetch
-from .run_workflow import RUN, Run, RunWorkflow
+from ...calls.limits import Limits
+from ...plan.plan import Plan
+from ...session import Options, SessionFactory
+from ...types.errors import ArgumentError, ForkReduceError, require_argument, require_hook
+from ...types.failures import describe
+from ...types.policy import lowest_budget
+from .heartbeat import with_heartbeats
+from .records import CANCELLED, Admission, DocumentDone, RunEntries
+from .worker import WorkerRun
+from .workflow import ADMIT_ACTIVITY, CANCEL_ACTIVITY, DOCUMENT_ACTIVITY, AdmitWorkflow, RunWorkflow
 
-ADMIT = "forkreduce.admit"
+Recipes = Mapping[str, Callable[..., Plan]]
 
-_SOON = timedelta(seconds=3)
+logger = logging.getLogger("forkreduce.store")
 
-
-@workflow.defn(name=ADMIT, sandboxed=False, failure_exception_types=[Exception])
-class AdmitWorkflow:
-    """Gives the message and the code of a worker's objection to a job, or nothing."""
-
-    @workflow.run
-    async def run(self, parcel: RawValue) -> list[str]:
-        return list(parcels.unwrap(parcel))
+_MOST_CONCURRENCY = 1000
+_RUNS_KEPT = 32
+_SOON = timedelta(seconds=2)
 
 
 class ForkReducePlugin(SimplePlugin):
-    """Give it to each `Worker` of a task queue, with the same arguments.
+    """Lets a Temporal `Worker` run whole plans. Give it to each worker of a task queue, with the same arguments.
 
     Args:
         model: A Pydantic AI model, or a model string. It and its key never leave the worker.
@@ -54,44 +48,77 @@ class ForkReducePlugin(SimplePlugin):
     def __init__(
         self, model: Model | str, *, recipes: Recipes, outputs: Sequence[type[BaseModel]], **options: Unpack[Options]
     ) -> None:
-        self._host = Host(model, recipes, outputs, options)
-        activities = Activities(self._host)
-        workflows = [AdmitWorkflow, RunWorkflow, DocumentWorkflow]
-        super().__init__("forkreduce", activities=[activities.send, activities.chores], workflows=workflows)
+        if not isinstance(recipes, Mapping) or not recipes:
+            raise ArgumentError('recipes must map names to functions, as in {"review": review}.', code="bad_recipe")
+        for recipe in recipes.values():
+            require_hook(recipe, "A recipe", "__call__")
+        has_own_limits = options.get("executor") or options.get("limits")
+        require_argument(
+            not has_own_limits, "On Temporal, each run has limits of its own. Leave out executor and limits."
+        )
+        self._base = SessionFactory(model, outputs=outputs, **options)
+        if self._base.settings.store is None:
+            raise ForkReduceError("A worker needs a store, and the same one as its clients.", code="bad_store")
+        fits = self._base.settings.concurrency <= _MOST_CONCURRENCY
+        require_argument(fits, f"One run can have {_MOST_CONCURRENCY} calls in flight at most.")
+        self._store = self._base.settings.store
+        self._recipes = dict(recipes)
+        self._options = options
+        self._runs: dict[str, WorkerRun] = {}
+        activities: list[Callable[..., object]] = [self._admit, self._run_document, self._cancel]
+        super().__init__("forkreduce", activities=activities, workflows=[AdmitWorkflow, RunWorkflow])
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        """Shorten two waits, so that a busy worker is not taken for dead, and a dead one's workflows move soon."""
         config = super().configure_worker(config)
-        settings = config["client"].config(active_config=True)
-        settings["data_converter"], settings["plugins"] = self._with_parcels(settings["data_converter"]), []
-        config["client"] = Client(**settings)
-        config["unsandboxed_workflow_runner"] = OverrunGuard(
-            config["unsandboxed_workflow_runner"], [RUN, DOCUMENT], self._host.overruns, config["client"]
-        )
-        # So that a busy worker is not taken for dead, and a dead one's workflows move soon.
         config["max_heartbeat_throttle_interval"] = min(_SOON, config["max_heartbeat_throttle_interval"])
         config["sticky_queue_schedule_to_start_timeout"] = min(_SOON, config["sticky_queue_schedule_to_start_timeout"])
         return config
 
-    def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
-        config = super().configure_replayer(config)
-        config["data_converter"] = self._with_parcels(config["data_converter"])
-        return config
-
-    def _with_parcels(self, converter: DataConverter) -> DataConverter:
-        return replace(
-            converter, payload_codec=parcels.Parcels(self._host.store, self._prepare, converter.payload_codec)
-        )
-
-    async def _prepare(self, workflow_name: str, ref: Ref) -> object:
-        if workflow_name == RUN:
-            return await Run.prepare(self._host, ref)
-        if workflow_name == DOCUMENT:
-            return await DocumentRun.prepare(self._host, ref)
+    @activity.defn(name=ADMIT_ACTIVITY)
+    async def _admit(self, key: str) -> Admission:
         try:
-            await asyncio.to_thread(self._admit, await fetch(self._host.store, Job, ref))
+            return (await self._load(key)).admission()
         except ForkReduceError as error:
-            return error.message, error.code
-        return ()
+            return Admission(error.message, error.code)
 
-    def _admit(self, job: Job) -> None:
-        self._host.admit(job)
+    @activity.defn(name=DOCUMENT_ACTIVITY)
+    async def _run_document(self, key: str, number: int) -> DocumentDone:
+        try:
+            return await with_heartbeats(self._review(key, number))
+        except ApplicationError:
+            raise
+        except Exception as error:
+            # A plan's own faults are in its result, so this is the store's. Only its class goes into the history.
+            logger.warning("A document will be tried again. %s", describe(error))
+            self._runs.pop(key, None)
+            delay = timedelta(seconds=min(60, 2 ** activity.info().attempt / 4))
+            raise ApplicationError(f"The store failed: {type(error).__name__}", next_retry_delay=delay) from None
+
+    @activity.defn(name=CANCEL_ACTIVITY)
+    async def _cancel(self, key: str) -> None:
+        await RunEntries(self._store, key).put_stop(CANCELLED)
+
+    async def _review(self, key: str, number: int) -> DocumentDone:
+        if key not in self._runs:
+            self._runs.setdefault(key, await self._load(key))
+        run = self._runs[key] = self._runs.pop(key)
+        if len(self._runs) > _RUNS_KEPT:
+            del self._runs[next(iter(self._runs))]
+        return await run.review(number)
+
+    async def _load(self, key: str) -> WorkerRun:
+        entries = RunEntries(self._store, key)
+        job = await entries.job()
+        policy = self._base.settings.policy
+        if job.budget:
+            policy = replace(policy, budget=lowest_budget([policy.budget, job.budget]))
+        options: Options = {
+            **self._options,
+            "instructions": "\n\n".join(filter(None, [self._base.instructions, job.instructions])),
+            "policy": policy,
+            "limits": Limits(policy, shared=entries.ledger),
+            "store": self._store,
+        }
+        factory = SessionFactory(self._base.model, outputs=self._base.outputs, **options)
+        return WorkerRun(entries, job, factory, self._recipes)

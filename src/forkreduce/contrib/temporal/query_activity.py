@@ -4,39 +4,45 @@ from __future__ import annotations
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_type_hints
 
+from pydantic_ai.messages import ModelMessage
 from temporalio import activity
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
+from temporalio.worker.workflow_sandbox import SandboxRestrictions
 
-from ...core.errors import ForkReduceError
-from ...core.failures import Failure, describe, permanent
-from ...core.policy import Policy
-from ...core.prefix import digest
-from ...core.query import Query, QueryResult
-from ...core.saved_values import dump_failure, json_bytes
-from ...core.scope import RunScope
-from ...pipeline.steps import named
+from ...calls.prefix import Prefix, digest
+from ...calls.scope import RunScope
+from ...plan.steps import named
+from ...results.messages import dump_messages, load_messages
+from ...results.saving import require_format
+from ...results.values import Json, dump_failure, json_bytes
 from ...session import Session
-from ...session.answering import Answering
+from ...types.errors import ForkReduceError
+from ...types.failures import Failure, describe, permanent
+from ...types.policy import Policy
+from ...types.query import Query, QueryResult
 from . import registry
-from .heartbeat import call_seconds, heartbeats
-from .plain_data import dump_branch, load_branch, output_named
+from .heartbeat import with_heartbeats
 from .retry_hints import SharedPause
-from .sandbox import admit_to_sandbox
 
 logger = logging.getLogger("forkreduce.store")
 
+_BRANCH_FORMAT, _BRANCH_VERSION = "forkreduce.branch", 1
 _SHORTEST_DELAY = 0.001
+_LONGEST_CALL = timedelta(days=30).total_seconds()
 _own_pauses = registry.InMemoryMessageStore()
 """For sessions that have no store."""
 
 
 @dataclass
 class QueryActivityInput:
+    """One query for `run_query_activity`. `query_activity_input` fills it in from a session."""
+
     prefix_hash: str
     query_id: str
     tail: str
@@ -52,11 +58,13 @@ class QueryActivityInput:
     max_backoff_seconds: float = 0.0
     concurrency: int = Policy.concurrency
     warmup: bool = True
-    timeout_seconds: float = call_seconds(Policy())
+    timeout_seconds: float = Policy.timeout + Policy.max_wait
 
 
 @dataclass
 class QueryActivityOutput:
+    """The answer to one query as JSON, with its transcript or a reference to it."""
+
     query_id: str
     prefix_hash: str
     output_json: str | None
@@ -70,10 +78,15 @@ class QueryActivityOutput:
     """Set by `MapQueriesWorkflow` for a query that has no answer."""
 
 
-admit_to_sandbox(QueryActivityInput, QueryActivityOutput, Failure)
+# Pydantic AI cannot be imported inside Temporal's sandbox, so a user's own workflow gets the worker's modules.
+SandboxRestrictions.passthrough_modules_default.update(["forkreduce", "pydantic_ai"])
+# The converter looks postponed annotations up in `sys.modules`, where the sandbox hides these types' modules.
+for _payload in (QueryActivityInput, QueryActivityOutput, Failure):
+    _payload.__annotations__ = get_type_hints(_payload)
 
 
 def activity_id(prefix_hash: str, query_id: str) -> str:
+    """The id to give a query's activity."""
     return f"forkreduce:{prefix_hash}:{query_id}"
 
 
@@ -96,12 +109,13 @@ def query_activity_input(
         retry_backoff_seconds=policy.retry_backoff,
         max_backoff_seconds=policy.max_backoff,
         concurrency=policy.concurrency,
-        warmup=session._calls.gate is not None,
-        timeout_seconds=call_seconds(policy),
+        warmup=session.model_caller.gate is not None,
+        timeout_seconds=min(policy.timeout + policy.max_wait, _LONGEST_CALL),
     )
 
 
 def temporal_retry_policy(policy: Policy) -> RetryPolicy:
+    """Temporal's form of the policy's retries and backoff."""
     longest = max(policy.max_backoff, _SHORTEST_DELAY)
     first = min(max(policy.retry_backoff, _SHORTEST_DELAY), longest)
     return RetryPolicy(timedelta(seconds=first), 2.0, timedelta(seconds=longest), policy.retries + 1)
@@ -110,15 +124,14 @@ def temporal_retry_policy(policy: Policy) -> RetryPolicy:
 @activity.defn(name="forkreduce.run_query")
 async def run_query_activity(payload: QueryActivityInput) -> QueryActivityOutput:
     """One attempt. A failure is raised as an ApplicationError whose type is the failure's kind."""
-    with heartbeats():
-        try:
-            session = _session(payload.prefix_hash)
-            result = await _attempt(session, await _query(session, payload))
-        except ForkReduceError as error:
-            raise _raised(permanent(error.code, error.message), Policy()) from None
-        if result.failure:
-            raise _raised(result.failure, session.policy)
-        return await _output(session, payload, result)
+    try:
+        session = _session(payload.prefix_hash)
+        result = await with_heartbeats(_attempt(session, payload))
+    except ForkReduceError as error:
+        raise _raised(permanent(error.code, error.message), Policy()) from None
+    if result.failure:
+        raise _raised(result.failure, session.policy)
+    return await _output(session, payload, result)
 
 
 def _session(prefix_hash: str) -> Session:
@@ -128,15 +141,15 @@ def _session(prefix_hash: str) -> Session:
     return registry.sessions[prefix_hash]
 
 
-async def _query(session: Session, payload: QueryActivityInput) -> Query[Any]:
-    output = output_named(session._prefix, payload.output_name)
+async def _query(session: Session, payload: QueryActivityInput) -> Query:
+    output = session.caller.prefix.output_named(payload.output_name)
     try:
         text = await _history_text(payload)
-        history = None if text is None else load_branch(session._prefix, json.loads(text))
+        history = None if text is None else _load_branch(session.caller.prefix, json.loads(text))
     except (ValueError, LookupError, TypeError) as error:
         raise ForkReduceError(f"The history cannot be used. {describe(error)}", code="bad_history") from None
     query = Query(payload.tail, output, payload.query_id, history, payload.meta, payload.round)
-    return named([query], session._prefix, lambda: "q1")[0]
+    return named([query], session.caller.prefix, lambda: "q1")[0]
 
 
 async def _history_text(payload: QueryActivityInput) -> str | bytes | None:
@@ -149,24 +162,22 @@ async def _history_text(payload: QueryActivityInput) -> str | bytes | None:
     return await registry.message_store.get(payload.history_ref)
 
 
-async def _attempt(session: Session, query: Query[Any]) -> QueryResult[Any]:
+async def _attempt(session: Session, payload: QueryActivityInput) -> QueryResult:
     """The session's store comes first, as an earlier attempt may have died after it was paid for."""
-    assert isinstance(session._world, Answering)
+    query = await _query(session, payload)
     with RunScope().active() as scope:
-        stored = await session._world.recall(query)
+        stored = await session.model_caller.recall(query, scope)
         if scope.stopped:
-            return session._calls.unsent(query, replace(scope.stopped, retryable=True))
+            return session.model_caller.unsent(query, replace(scope.stopped, retryable=True))
         return stored if isinstance(stored, QueryResult) else await _send(session, stored)
 
 
-async def _send(session: Session, query: Query[Any]) -> QueryResult[Any]:
+async def _send(session: Session, query: Query) -> QueryResult:
     """A retry hint holds back the other queries of the same workflow."""
     if not activity.in_activity():
         return await session.run_once(query)
-    journal = session._calls.courier._journal
-    pause = SharedPause(
-        journal._store if journal else _own_pauses, activity.info().workflow_run_id or "", session.policy
-    )
+    store = session.model_caller.settings.store
+    pause = SharedPause(_own_pauses if store is None else store, activity.info().workflow_run_id or "", session.policy)
     await pause.wait()
     result = await session.run_once(query)
     await pause.note(result.failure)
@@ -184,9 +195,9 @@ def _raised(failure: Failure, policy: Policy) -> ApplicationError:
     )
 
 
-async def _output(session: Session, payload: QueryActivityInput, result: QueryResult[Any]) -> QueryActivityOutput:
+async def _output(session: Session, payload: QueryActivityInput, result: QueryResult) -> QueryActivityOutput:
     assert result.output is not None
-    transcript = json_bytes(dump_branch(session._prefix, result.messages)).decode()
+    transcript = json_bytes(_dump_branch(session.caller.prefix, result.messages)).decode()
     ref = await _stored(f"{activity_id(payload.prefix_hash, payload.query_id)}:{digest(transcript)[:16]}", transcript)
     return QueryActivityOutput(
         *(payload.query_id, payload.prefix_hash, result.output.model_dump_json(), payload.output_name),
@@ -200,3 +211,25 @@ async def _stored(key: str, transcript: str) -> str | None:
     except Exception as error:  # To raise would be to pay for the reply again.
         logger.warning("A transcript was not stored, and travels inline. %s", describe(error))
         return None
+
+
+def _dump_branch(prefix: Prefix, messages: Sequence[ModelMessage]) -> Json:
+    """A transcript without the documents."""
+    follows = prefix.hash if prefix.starts(messages) else None
+    return {
+        "format": _BRANCH_FORMAT,
+        "version": _BRANCH_VERSION,
+        "follows": follows,
+        "messages": dump_messages(prefix.strip(messages)),
+    }
+
+
+def _load_branch(prefix: Prefix, data: Json | list[Json]) -> list[ModelMessage]:
+    """A plain list is a whole transcript, as Pydantic AI writes one."""
+    if isinstance(data, list):
+        return load_messages(data)
+    require_format(data, _BRANCH_FORMAT, _BRANCH_VERSION)
+    if data["follows"] not in (None, prefix.hash):
+        raise ValueError("it continues the documents of another session")
+    messages = load_messages(data["messages"])
+    return prefix.restore(messages) if data["follows"] else messages

@@ -1,172 +1,180 @@
-"""What the client and the workflows tell each other. A `Ref` names a parcel in the store."""
+"""What the client, the workflow and the workers tell each other.
 
-from __future__ import annotations
+Temporal's history gets only a key and counts. All that holds a document's text stands in the store, under that key.
+"""
 
+import asyncio
 import json
-from collections.abc import AsyncIterator
-from dataclasses import astuple, dataclass, field
-from typing import Any, Generic, TypeVar, cast
+import zlib
+from dataclasses import dataclass
 
-from ...core.failures import Failure
-from ...core.policy import Budget
-from ...core.saved_values import adapter, json_bytes
-from ...execution.stores import Store
-from . import parcels
+from pydantic import ConfigDict, with_config
 
-T = TypeVar("T")
+from ...calls.ledger import SharedLedger
+from ...results.values import Json, adapter, dump_failure, json_bytes, load_failure
+from ...stores import Store
+from ...types.documents import Document
+from ...types.errors import ForkReduceError
+from ...types.failures import Failure, permanent
+from ...types.policy import Budget
 
-Ref = str
+KEY_PREFIX = "run:1:"
+"""The number is the version of all the entries of a run."""
 
 MERGE = -1
 """The number of the reduce across documents, which runs as one more document."""
 
-_TURN_SECONDS, _LONGEST_TURN = 10, 120
-"""Temporal's default and its limit. A turn that a killed worker held is given to another only after that time."""
+CANCELLED = permanent("cancelled", "The run was stopped.")
+
+_LARGE = 1_000_000
 
 
 @dataclass(frozen=True)
-class Job:
-    recipe: str
-    arguments: dict[str, Any]
-    instructions: str
-    budget: Budget | None
-    strict: bool
-    is_corpus: bool
-    reduce: str | None
-    reduce_instructions: str
-    outputs: list[str]
-    """The names of the types that the client can read."""
-    nonce: str
-    """So that a worker finds the job only in the store that the client wrote it to."""
+class RunProgress:
+    """How far a run has come."""
 
-
-@dataclass(frozen=True)
-class Progress:
     documents: int = 0
     documents_done: int = 0
     answers: int = 0
-    """Questions of the documents and rounds that have started."""
+    """The questions of the documents and rounds that have started."""
     answers_done: int = 0
     answers_failed: int = 0
     requests: int = 0
     cost: float | None = 0.0
     """Dollars, or None where the price is unknown."""
 
-    def __add__(self, other: Progress) -> Progress:
-        pairs = zip(astuple(self), astuple(other), strict=True)
-        sums: list[Any] = [None if None in pair else sum(pair) for pair in pairs]
-        return Progress(*sums)
-
-    def or_later(self, other: Progress) -> Progress:
-        return max(self, other, key=lambda progress: (progress.requests, progress.answers_done, progress.answers))
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """A document that is still to be done. One child workflow does one leg of it, which is usually all."""
-
-    number: int
-    name: str
-    documents: Ref | None
-    failure: Failure | None = None
-    """Why it could not be read."""
-    seconds: float = 0.0
-    """A generous guess at how long an empty worker needs to get to where the work stands."""
-    tapes: tuple[Ref, ...] = ()
-    """What its earlier legs did."""
-    progress: Progress = Progress()
-    started: float | None = None
-
-    @property
-    def task_seconds(self) -> int:
-        return min(_LONGEST_TURN, _TURN_SECONDS + int(self.seconds))
-
-
-@dataclass(frozen=True)
-class Row:
-    """What became of a document."""
-
-    number: int
-    name: str
-    result: Ref | None
-    failure: Failure | None
-    has_no_plan: bool = False
-    """The recipe raised."""
-
-
-@dataclass(frozen=True)
-class Page(Generic[T]):
-    """Lists of any length are chains of pages, so that no workflow holds more than one."""
-
-    items: list[T]
-    rest: Ref | None
-
-
-@dataclass(frozen=True)
-class Brief:
-    """A child workflow's input."""
-
-    job: Ref
-    assignment: Assignment
-    rows: Ref | None
-    """For the reduce across documents."""
-    stopped: Failure | None
-    abandoned: bool
-    silent_queries: int
-
-
-@dataclass(frozen=True)
-class Report:
-    """A child workflow's output: a row, or the tape from which another leg goes on."""
-
-    row: Row | None
-    tape: Ref | None
-    tape_bytes: int
-    progress: Progress
-    silent_queries: int
-    letters: list[list[Any]]
+    def __add__(self, other: "RunProgress") -> "RunProgress":
+        return RunProgress(
+            self.documents + other.documents,
+            self.documents_done + other.documents_done,
+            self.answers + other.answers,
+            self.answers_done + other.answers_done,
+            self.answers_failed + other.answers_failed,
+            self.requests + other.requests,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
 
 
 @dataclass
-class Standing:
-    """All that a run carries from one history to the next, and at the end its output."""
+class Admission:
+    """A worker's answer to a job: its objection, or else what the run must know about the workers."""
 
-    job: Ref
-    pages: Ref | None
-    """Assignments that have not been looked at."""
-    progress: Progress
-    pending: list[Assignment] = field(default_factory=list)
-    rows: Ref | None = None
-    has_merged: bool = False
-    stopped: Failure | None = None
-    abandoned: bool = False
-    silent_queries: int = 0
-    calls_a_document: float | None = None
-    limits: dict[str, Any] | None = None
-    wall_seconds: float = 0.0
+    objection: str = ""
+    code: str = ""
+    fingerprint: str = ""
+    """A hash of the model, its settings, the instructions and the outputs."""
     model_name: str = ""
+    width: int = 1
+    """How many documents to start with."""
 
 
-def dump(record: Any) -> Any:
-    return adapter(record.__class__).dump_python(record, mode="json", fallback=repr)
+@with_config(ConfigDict(ser_json_inf_nan="constants"))
+@dataclass
+class Job:
+    """The arguments of `start_run`."""
+
+    recipe: str
+    arguments: Json
+    instructions: str
+    budget: Budget | None
+    strict: bool
+    reduce: str | None
+    reduce_instructions: str
+    outputs: list[str]
+    """The names of the types that the client can read."""
+    names: list[str] | None
+    """The documents' names, in a corpus."""
+    admission: Admission
 
 
-def load(kind: type[T], data: object) -> T:
-    record: T = adapter(cast(Any, kind)).validate_python(data)
-    return record
+@dataclass
+class RunState:
+    """The workflow's input and output, and all that it carries from one history to the next."""
+
+    key: str
+    is_corpus: bool
+    merges: bool
+    width: int
+    finished: RunProgress
+    """The number of documents, and the progress of those that are done."""
+    next_document: int = 0
+    is_cancelled: bool = False
+    seconds: float = 0.0
 
 
-async def save(store: Store, record: object) -> Ref:
-    return await parcels.put(store, json_bytes(dump(record)))
+@dataclass
+class DocumentDone:
+    """What a document's activity tells the workflow."""
+
+    progress: RunProgress
+    width: int | None = None
+    """How many such documents it takes to keep all slots busy."""
 
 
-async def fetch(store: Store, kind: type[T], ref: Ref) -> T:
-    return load(kind, json.loads(await parcels.get(store, ref)))
+class RunEntries:
+    """The entries of one run in the store."""
 
+    def __init__(self, store: Store, key: str) -> None:
+        if not key.startswith(KEY_PREFIX):
+            raise ForkReduceError(
+                "The client and the workers run different versions of forkreduce.", code="bad_version"
+            )
+        self.key = key
+        self.ledger = SharedLedger(store, f"{key}:limits")
+        self._store = store
 
-async def chain(store: Store, kind: type[Page[T]], ref: Ref | None) -> AsyncIterator[T]:
-    while ref:
-        page = await fetch(store, kind, ref)
-        ref = page.rest
-        for item in page.items:
-            yield item
+    async def put_job(self, job: Job) -> None:
+        await self._put("job", adapter(Job).dump_json(job))
+
+    async def job(self) -> Job:
+        job: Job = adapter(Job).validate_json(await self._require("job"))
+        return job
+
+    async def put_documents(self, number: int, documents: list[Document]) -> None:
+        await self._put(f"documents:{number}", adapter(list[Document]).dump_json(documents))
+
+    async def documents(self, number: int) -> list[Document]:
+        documents: list[Document] = adapter(list[Document]).validate_json(await self._require(f"documents:{number}"))
+        return documents
+
+    async def put_result(self, number: int, document: Json, done: DocumentDone, *, has_no_plan: bool = False) -> None:
+        """Keep a `DocumentResult` in its saved form. Once this is there, the document is not run again."""
+        entry = {"document": document, "done": adapter(DocumentDone).dump_python(done), "has_no_plan": has_no_plan}
+        await self._put(f"result:{number}", json_bytes(entry))
+
+    async def result(self, number: int) -> Json | None:
+        content = await self._get(f"result:{number}")
+        return None if content is None else dict(json.loads(content))
+
+    async def put_progress(self, number: int, progress: RunProgress) -> None:
+        await self._put(f"progress:{number}", adapter(RunProgress).dump_json(progress))
+
+    async def progress(self, number: int) -> RunProgress:
+        return RunProgress(**json.loads(await self._get(f"progress:{number}") or "{}"))
+
+    async def put_stop(self, cause: Failure) -> None:
+        """Tell every worker to send nothing more."""
+        await self._put("stop", json_bytes(dump_failure(cause)))
+
+    async def stop(self) -> Failure | None:
+        return load_failure(json.loads(await self._get("stop") or "null"))
+
+    async def _put(self, name: str, content: bytes) -> None:
+        if len(content) > _LARGE:
+            compressed = await asyncio.to_thread(zlib.compress, content, 1)
+        else:
+            compressed = zlib.compress(content, 1)
+        await self._store.put(f"{self.key}:{name}", compressed)
+
+    async def _get(self, name: str) -> bytes | None:
+        try:
+            return zlib.decompress(await self._store.get(f"{self.key}:{name}"))
+        except KeyError:
+            return None
+
+    async def _require(self, name: str) -> bytes:
+        content = await self._get(name)
+        if content is None:
+            message = "The client and every worker must use the same store, and this one lacks an entry of the run."
+            raise ForkReduceError(message, code="store_not_shared")
+        return content

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from typing import Protocol
 
-from ...core.errors import ForkReduceError
-from ...execution.stores import open_store
 from ...session import Session
+from ...stores import open_store
+from ...types.errors import ForkReduceError
 
 
 class MessageStore(Protocol):
+    """Keeps the transcripts of single queries out of Temporal's history."""
+
     async def put(self, key: str, payload: bytes) -> str:
         """Keep the payload, and return the reference that `get` takes."""
 
@@ -19,7 +21,7 @@ class MessageStore(Protocol):
 
 
 class InMemoryMessageStore:
-    """For tests: no other process can read it."""
+    """A `MessageStore` for tests: no other process can read it."""
 
     def __init__(self) -> None:
         self._payloads: dict[str, bytes] = {}
@@ -55,8 +57,9 @@ def register_session(session: Session) -> str:
 
 
 def unregister_session(prefix_hash: str) -> None:
+    """Forget a session. An unknown hash is ignored."""
     sessions.pop(prefix_hash, None)
 
 
 def _fingerprint(session: Session) -> object:
-    return session._calls.sender.identity, session.policy
+    return session.model_caller.transport.identity, session.policy

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from ...core.failures import Failure
-from ...core.policy import Policy
-from ...core.prefix import digest
-from ...execution.stores import Store
+from ...calls.executor import pause_for
+from ...calls.prefix import digest
+from ...stores import Store
+from ...types.failures import Failure
+from ...types.policy import Policy
 
 
 @dataclass
@@ -33,7 +34,7 @@ class SharedPause:
             await asyncio.sleep(seconds)
 
     async def note(self, failure: Failure | None) -> None:
-        if failure and 0 < (hint := failure.detail.get("retry_after", 0)) <= self.policy.max_wait:
+        if hint := pause_for(failure, self.policy):
             with suppress(Exception):
                 await self.store.put(self._key, str(max(time.time() + hint, await self._end())).encode())
 

@@ -1,0 +1,335 @@
+"""From a query to its result: the store first, then the warm-up, the executor, the limits and the transport."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, Protocol, cast
+from uuid import uuid4
+
+from pydantic import BaseModel
+from pydantic_ai.messages import ModelMessage
+from pydantic_ai.usage import RequestUsage, RunUsage
+from typing_extensions import TypeVar
+
+from ..stores import Store
+from ..types.errors import require_argument, require_hook
+from ..types.estimate import Estimate
+from ..types.events import CallFinished
+from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permanent
+from ..types.policy import Policy
+from ..types.query import BatchQuery, Query, QueryResult
+from ..types.text import estimate_tokens
+from .estimating import estimate_queries
+from .executor import Executor, LocalExecutor, retry_of
+from .forecast import Forecast
+from .limits import Limits
+from .prefix import Prefix, closed
+from .pricing import cache_hits
+from .replay import StoredReplies
+from .replies import parse
+from .scope import PendingQuery, RunScope
+from .transport import Reply, Transport
+from .waiting import now
+from .warmup import CacheWatch, Warmup, WarmupGate
+from .window import Window, is_prefix_too_long, warn_of_query, with_window_advice
+
+if TYPE_CHECKING:
+    from ..session import Session
+
+T = TypeVar("T", bound=BaseModel)
+
+OnAnswer = Callable[[QueryResult], Awaitable[None]]
+
+_CANCELLED = permanent("cancelled", "The request was cancelled before its reply came.", reply_lost=True)
+
+
+class Caller(Protocol):
+    """What a plan asks its queries of. `ModelCaller` does the work, and packing and splitting each wrap a caller."""
+
+    @property
+    def prefix(self) -> Prefix: ...
+
+    @property
+    def policy(self) -> Policy: ...
+
+    def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
+        """Whether a query with this history would continue one of this caller's own transcripts."""
+
+    async def ask(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
+        """Answer one query, or say in the result why not."""
+
+    async def ask_each(self, queries: Sequence[Query], scope: RunScope, then: OnAnswer) -> None:
+        """Answer them together, and pass each result on as soon as it is there."""
+
+    def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
+        """What asking them would spend. `warm` means that earlier calls of the plan have filled the cache."""
+
+    def room(self) -> int | None:
+        """Tokens that the model's window leaves beside the prefix, where that is known."""
+
+
+@dataclass(frozen=True)
+class CallSettings:
+    """What the callers of a session, or of a corpus, have in common."""
+
+    policy: Policy
+    executor: Executor
+    budgets: Sequence[Limits]
+    """Every attempt counts against these, whatever the executor."""
+    paced: Sequence[Limits]
+    """Those among them whose concurrency, rates and pauses hold too, whatever the executor."""
+    warmup: Warmup = True
+    pack: int = 1
+    store: Store | None = None
+    window: Window | None = None
+    """Where documents are split, the window that no request may pass."""
+    owner: str = ""
+
+    @classmethod
+    def of(cls, policy: Policy | None, limits: Limits | None, executor: Executor | None) -> CallSettings:
+        """Combine these three options of `build`, so that every budget among them holds."""
+        require_argument(isinstance(policy, Policy | None), "policy must be a Policy.")
+        require_argument(isinstance(limits, Limits | None), "limits must be a Limits, as in Limits(Policy(...)).")
+        shared = limits
+        if isinstance(executor, LocalExecutor):
+            require_argument(
+                limits in (None, executor.limits), "A LocalExecutor has its own limits. Give one of the two."
+            )
+            shared = executor.limits
+            policy = policy or executor.policy
+        shared = shared or Limits(policy)
+        policy = policy or shared.policy
+        budgets, paced = [shared], [limits] if limits else []
+        paces_itself = limits is not None and _pace(policy) not in (_pace(Policy()), _pace(limits.policy))
+        has_own_budget = policy.budget is not None and policy.budget != shared.policy.budget
+        if paces_itself or has_own_budget:
+            # First, so that a call which waits for the session's own limits holds none of the shared ones.
+            budgets.insert(0, Limits(policy if has_own_budget else replace(policy, budget=None)))
+        if paces_itself:
+            paced.append(budgets[0])
+        executor = executor or LocalExecutor(policy, limits=shared)
+        require_hook(executor, "An executor", "run_query")
+        return cls(policy, executor, budgets, paced)
+
+    @property
+    def concurrency(self) -> int:
+        return self.budgets[-1].policy.concurrency
+
+
+def _pace(policy: Policy) -> tuple[int | None, ...]:
+    return policy.concurrency, policy.requests_per_minute, policy.tokens_per_minute
+
+
+class ModelCaller:
+    """Asks queries on one prefix."""
+
+    session: Session
+    """The session that a user's executor is handed. Its `run_once` leads back here."""
+
+    def __init__(self, prefix: Prefix, transport: Transport, settings: CallSettings, rank: int) -> None:
+        self.prefix = prefix
+        self.transport = transport
+        self.settings = settings
+        self.policy = settings.policy
+        self.replies = StoredReplies(settings.store, prefix, transport.identity)
+        self.gate = WarmupGate() if settings.warmup else None
+        self._rank = rank
+        self._opens_early = settings.warmup == "first_token" and transport.caches_at_first_token
+        self.waits_for_first_reply = bool(settings.warmup) and not self._opens_early
+        self._forecast = Forecast(prefix, transport)
+        self._cache_watch = CacheWatch(warmed=bool(settings.warmup), wanted=transport.may_cache)
+        self._has_replied = False
+
+    def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
+        return self.prefix.starts(messages)
+
+    def room(self) -> int | None:
+        window = self.policy.context_limit or self.transport.context_window
+        return window and window - estimate_tokens(self.prefix.bytes)
+
+    def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
+        return estimate_queries(self, queries, reply_tokens, warm=warm)
+
+    async def ask_each(self, queries: Sequence[Query], scope: RunScope, then: OnAnswer) -> None:
+        async def answer(query: Query) -> None:
+            await then(await self.ask(query, scope))
+
+        await scope.gather(map(answer, queries))
+
+    async def ask(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
+        warning = warn_of_query(self.prefix, self.policy, query)
+        async with self.replies.one_at_a_time(query):
+            stored = await self.recall(query, scope)
+            if isinstance(stored, QueryResult):
+                result = stored
+            else:
+                result = await self._execute(stored, scope)
+        return replace(result, query=query, query_id=query.id or "", round=query.round, context_warning=warning)
+
+    async def recall(self, query: Query[T], scope: RunScope) -> QueryResult[T] | Query[T]:
+        """Follow the stored attempts to a result, or to what must be sent next. A failed query starts afresh."""
+        attempt = query
+        for tries in itertools.count():
+            reply = await self.replies.get(attempt, scope)
+            if reply is None:
+                return attempt if tries <= self.policy.retries else query
+            result = self.result_of(attempt, reply)
+            if result.failure is None or (isinstance(query, BatchQuery) and result.failure.code in TOO_LARGE):
+                scope.emit(CallFinished(result))
+                return result
+            if result.failure.kind != FailureKind.VALIDATION:
+                break
+            attempt = retry_of(attempt, result)
+        return query
+
+    async def _execute(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
+        """Wait for the warm-up, and hand the query to the executor. A stop cuts either short."""
+        if scope.stopped:
+            return self.unsent(query, scope.stopped)
+        gate = self.gate if self.prefix.is_shared_by(query) else None
+        pending = PendingQuery(scope)
+        try:
+            async with scope.interruptible(pending):
+                pending.warms_cache = bool(gate and await gate.enter())
+                result = await self.settings.executor.run_query(self.session, query)
+            result = _charged_in_full(result, pending.attempts)
+        except Exception as error:
+            if not pending.deadline.expired():  # A user's executor or budget policy raised.
+                scope.abort(error)
+            result = self._cut_short(query, pending)
+        finally:
+            if gate and pending.warms_cache:
+                gate.hand_over()
+        return cast(QueryResult[T], result)
+
+    def _cut_short(self, query: Query, pending: PendingQuery) -> QueryResult:
+        attempts, cause = pending.attempts, pending.scope.stopped
+        assert cause is not None
+        if attempts and attempts[-1].failure is None:
+            return attempts[-1].charged_with(attempts[:-1])
+        return self.unsent(query, cause).charged_with(attempts)
+
+    async def attempt(self, query: Query[T], pending: PendingQuery) -> QueryResult[T]:
+        """One request, within the window and the limits. Executors call this, through `session.run_once`."""
+        window = self.settings.window
+        if window and (overflow := window.overflow(self.prefix, query)):
+            return self.unsent(query, overflow)
+        hold_id = uuid4().hex[:16]
+        held: list[Limits] = []
+        sent: list[QueryResult[T]] = []
+        try:
+            refusal = await self._acquire(query, pending, hold_id, held)
+            result = self.unsent(query, refusal) if refusal else await self._send(query, pending, sent)
+            if result.failure:
+                self._stop_if_fatal(query, result.failure, pending.scope)
+        finally:
+            for limits in held:
+                limits.release(self._forecast.outcome(hold_id, limits.policy, *sent))
+        if window and result.failure:
+            result.failure = with_window_advice(result.failure)
+        return result
+
+    async def _acquire(self, query: Query, pending: PendingQuery, hold_id: str, held: list[Limits]) -> Failure | None:
+        """Wait for each of the limits, adding it to `held`. Gives the reason if the request must not be sent."""
+        pacing = [pending.pacing] if pending.pacing else []
+        # Work under way goes first, so that answers and documents finish instead of all being half done.
+        is_new = not (pending.attempts or query.history or isinstance(query, BatchQuery))
+        for limits in dict.fromkeys([*self.settings.budgets, *pacing]):
+            is_paced = limits is pending.pacing or limits in self.settings.paced
+            hold = self._forecast.hold(hold_id, query, limits.policy, is_paced, self.settings.owner)
+            if refusal := pending.scope.stopped or await limits.acquire(hold, (self._rank, is_new)):
+                return refusal
+            held.append(limits)
+        if pending.pacing and pending.replies_before is None:
+            pending.replies_before = pending.pacing.replies
+        return pending.scope.stopped
+
+    async def _send(self, query: Query[T], pending: PendingQuery, sent: list[QueryResult[T]]) -> QueryResult[T]:
+        """Send the request and store its reply. The result is added to `sent` even if this is cancelled."""
+        reply = Reply(failure=_CANCELLED)
+        gate = self.gate if pending.warms_cache and self.gate and not self.gate.is_open else None
+        started = now()
+        pending.is_sending = True
+        try:
+            reply = await self.transport.send(query, gate.open if gate and self._opens_early else None)
+            await self.replies.keep(query, reply)
+        finally:
+            result = self.result_of(query, reply)
+            if reply.response and self.prefix.is_shared_by(query):
+                self._learn_from(reply.response.usage)
+                if gate:
+                    result.warmup_ms = max(0.0, gate.opened_at - started) * 1000
+                    result.warmup_cost = float(result.usage.cost or 0)
+            pending.is_sending = False
+            pending.attempts.append(result)
+            sent.append(result)
+            pending.scope.emit(CallFinished(result))
+        return result
+
+    def _learn_from(self, usage: RequestUsage) -> None:
+        if self.gate:
+            self.gate.open()
+        self._forecast.learn_from(usage)
+        self._cache_watch.observe(usage, estimate_tokens(self.prefix.bytes))
+
+    def result_of(self, query: Query[T], reply: Reply) -> QueryResult[T]:
+        """Validate the reply, and put it in a result with its transcript and what it cost."""
+        response = reply.response
+        messages = self.prefix.transcript(query)
+        parsed: T | Failure | None = reply.failure
+        requests = 0 if reply.replayed else 1
+        usage = RunUsage(requests=requests, cost=Decimal(0))
+        cache_hit_tokens = 0
+        if response:
+            parsed = parse(response, query.output, self.prefix)
+            messages += closed(response)
+            self._has_replied |= self.prefix.is_shared_by(query)
+        if response and not reply.replayed:
+            usage.incr(response.usage)
+            usage.requests = 1 + len(response.failed_attempts or ())
+            usage.cost = response.usage.cost
+            cache_hit_tokens = cache_hits(response.usage)
+        return QueryResult(
+            query_id=query.id or "",
+            output=None if isinstance(parsed, Failure) else parsed,
+            messages=messages,
+            prefix_hash=self.prefix.hash,
+            usage=usage,
+            cache_hit_tokens=cache_hit_tokens,
+            attempts=requests,
+            failure=replace(parsed, query_id=query.id, attempts=requests) if isinstance(parsed, Failure) else None,
+            round=query.round,
+            elapsed_ms=reply.elapsed_ms,
+            replayed=reply.replayed,
+            query=query,
+        )
+
+    def unsent(self, query: Query[T], cause: Failure) -> QueryResult[T]:
+        """The result of a query that failed with no request."""
+        return replace(self.result_of(query, Reply(failure=cause, replayed=True)), replayed=False)
+
+    def _stop_if_fatal(self, query: Query, failure: Failure, scope: RunScope) -> None:
+        if scope.stopped:
+            return
+        # Once other calls have been answered, a 403 is a guardrail's view of this one query.
+        is_guardrail = failure.code == "http_403" and self._has_replied
+        if failure.detail.get(STOPS_RUN) and not is_guardrail:
+            scope.root.stop(failure)
+        elif (
+            failure.code == "context_overflow"
+            and not self._has_replied
+            and is_prefix_too_long(self.prefix, query, failure)
+        ):
+            scope.stop(failure)
+
+
+def _charged_in_full(result: QueryResult, attempts: Sequence[QueryResult]) -> QueryResult:
+    """A user's executor may return one attempt of several. All were paid for."""
+    if result.usage.requests >= sum(attempt.usage.requests for attempt in attempts):
+        return result
+    spent = attempts[-1].charged_with(attempts[:-1])
+    failure = result.failure and result.failure.with_attempts(spent.attempts)
+    return replace(spent, output=result.output, messages=result.messages, failure=failure)

@@ -1,0 +1,276 @@
+"""The boundary to the provider: a query goes in, and a billed reply comes out. Providers' quirks stop here."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Protocol, cast
+
+from opentelemetry import trace
+from pydantic_ai import direct
+from pydantic_ai.messages import (
+    CachePoint,
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ThinkingPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.instrumented import InstrumentationSettings, instrument_model
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RequestUsage
+
+from ..types.failures import Failure, FailureKind
+from ..types.outputs import PlainText
+from ..types.policy import Policy
+from ..types.query import Query
+from ..types.text import estimate_tokens, text_tokens
+from ..types.usage import ESTIMATED
+from .errors import failure_of
+from .models import (
+    caches_on_completion,
+    chosen_settings,
+    context_window,
+    identity_of,
+    is_on_openai,
+    longest_reply,
+    members,
+    secrets_of,
+    speaks_openai_chat,
+    speaks_openai_responses,
+)
+from .prefix import Prefix, message_texts
+from .pricing import Pricer
+
+Instrument = InstrumentationSettings | bool | None
+
+_SDK_TIMEOUT = 600
+_STREAMED_UNASKED = ("anthropic", "bedrock")
+"""Pydantic AI streams from these when the reply may be long."""
+_FREE_CACHE_READS = ("anthropic", "bedrock")
+"""On these, tokens that are read from the cache do not count against the rate limit."""
+_NAMES_STREAMING = re.compile(r"\bstream", re.IGNORECASE)
+
+
+@dataclass
+class Reply:
+    """What one request came back with, before it is validated: a response with its cost, or a failure."""
+
+    response: ModelResponse | None = None
+    failure: Failure | None = None
+    elapsed_ms: float = 0.0
+    replayed: bool = False
+    """It came from the store, and no request was sent."""
+
+
+class Transport(Protocol):
+    """Sends the queries of one prefix, and states what the layers above must know about the provider."""
+
+    identity: str
+    """A hash of all that decides the reply to a given prompt. The store's keys include it."""
+    pricer: Pricer
+    context_window: int | None
+    max_tokens: int | None
+    longest_reply: int | None
+    """The most output tokens that one call can be billed for, where that is known."""
+    model_count: int
+    """How many models one request can reach, through fallbacks."""
+    may_cache: bool
+    caches_at_first_token: bool
+    """The other calls need not wait for the whole of the warm-up's reply."""
+    meters_cache_reads: bool
+
+    async def send(self, query: Query, on_first_token: Callable[[], None] | None) -> Reply:
+        """Send one request, within the transport's own timeout. A fault is returned in the reply, and not raised."""
+
+
+class LiveTransport:
+    """Sends each request at once, through `pydantic_ai.direct`, laid out so that only the prefix is cached."""
+
+    def __init__(
+        self, model: Model, prefix: Prefix, policy: Policy, settings: Mapping[str, object], instrument: Instrument
+    ) -> None:
+        self._model = model
+        self._members = members(model)
+        self._prefix = prefix
+        self._timeout = policy.timeout
+        self._chosen = chosen_settings(self._members[0], model, settings)
+        self._instrumented = instrument_model(model, _tracing(instrument))
+        self._can_stream = all(getattr(member, "stream_function", True) for member in self._members)
+
+        cache = self._chosen.get("cache")
+        retention = cache.get("retention") if isinstance(cache, Mapping) else cache
+        self._retention = retention if isinstance(retention, str) else None
+        self._keeps_cache_long = self._retention in ("1h", "12h")
+        self._marks_cache = cache is not False and any(member.profile.get("supports_cache") for member in self._members)
+        self._settings = cast(ModelSettings, {**settings, **self._own_settings()})
+
+        self.identity = identity_of(model, self._chosen)
+        self.pricer = Pricer(model, policy.price, long_retention=self._keeps_cache_long)
+        self.context_window = context_window(model)
+        self.max_tokens: int | None = self._chosen.get("max_tokens")
+        self.longest_reply = longest_reply(model, settings)
+        self.model_count = len(self._members)
+        self.may_cache = not (cache is False and self._members[0].profile.get("supports_cache"))
+        self.caches_at_first_token = not caches_on_completion(model)
+        self.meters_cache_reads = self._members[0].system not in _FREE_CACHE_READS
+
+    async def send(self, query: Query, on_first_token: Callable[[], None] | None) -> Reply:
+        """Send one request. It is streamed only for a caller who waits for its first token."""
+        started = time.perf_counter()
+        try:
+            async with asyncio.timeout(self._timeout) as deadline:
+                response = await self._request(query, on_first_token)
+        except Exception as error:
+            cause = TimeoutError(f"no reply within {self._timeout:g} s") if deadline.expired() else error
+            failure = failure_of(cause, secrets_of(self._model, self._chosen))
+            if on_first_token and self._can_stream:
+                failure = self._after_stream(failure)
+            reply = Reply(failure=failure)
+        else:
+            reply = Reply(self._billed(response, query))
+        reply.elapsed_ms = (time.perf_counter() - started) * 1000
+        return reply
+
+    async def _request(self, query: Query, on_first_token: Callable[[], None] | None) -> ModelResponse:
+        # An Agent does this for each run, and the direct API does not: a client cannot move between event loops.
+        getattr(self._model, "_refresh_http_client", lambda: None)()
+        request: dict[str, Any] = {
+            "model": self._instrumented,
+            "messages": self._messages(query),
+            "model_settings": self._settings.copy(),
+            "model_request_parameters": self._parameters(query),
+            "instrument": False,
+        }
+        if on_first_token and self._can_stream:
+            try:
+                async with direct.model_request_stream(**request) as stream:
+                    async for _ in stream:
+                        on_first_token()
+                    return self._whole(stream.get())
+            except NotImplementedError:
+                self._can_stream = False
+        response = await direct.model_request(**request)
+        return self._whole(response) if response.provider_name in _STREAMED_UNASKED else response
+
+    def _own_settings(self) -> dict[str, object]:
+        own: dict[str, object] = {}
+        if not any("max_retries" in member.unsupported_settings for member in self._members):
+            own["max_retries"] = 0
+        # The SDKs have a limit of their own, which would cut a longer `Policy.timeout` short.
+        if _SDK_TIMEOUT < self._timeout < math.inf and "timeout" not in self._chosen:
+            own["timeout"] = self._timeout
+        if self._marks_cache:
+            own["cache"] = {"messages": False, "retention": self._retention} if self._retention else {"messages": False}
+        if all(map(is_on_openai, self._members)) and "openai_prompt_cache_key" not in self._chosen:
+            own["openai_prompt_cache_key"] = self._prefix.hash[:32]
+        # The Responses API keeps each request, documents and all, unless it is told not to.
+        if any(map(speaks_openai_responses, self._members)) and "openai_store" not in self._chosen:
+            own["openai_store"] = False
+        return own
+
+    def _messages(self, query: Query) -> list[ModelMessage]:
+        messages = _with_requests_merged([_never_silent(message) for message in self._prefix.transcript(query)])
+        first = messages[0]
+        if not (isinstance(first, ModelRequest) and self._prefix.starts(messages)):
+            return messages
+        documents, rest = self._prefix.documents.rendered, list(first.parts[1:])
+        if self._marks_cache:
+            marker = CachePoint(ttl="1h" if self._keeps_cache_long else "5m")
+            messages[0] = replace(first, parts=[UserPromptPart([documents, marker]), *rest])
+        elif self._needs_one_user_message and rest and isinstance(rest[0], UserPromptPart):
+            messages[0] = replace(first, parts=[UserPromptPart(f"{documents}\n\n{rest[0].content}"), *rest[1:]])
+        return messages
+
+    @cached_property
+    def _needs_one_user_message(self) -> bool:
+        """Many servers' chat templates refuse two user messages in a row."""
+        return any(
+            speaks_openai_chat(member) and member.system != "openrouter" and not is_on_openai(member)
+            for member in self._members
+        )
+
+    def _parameters(self, query: Query) -> ModelRequestParameters:
+        prefix = self._prefix
+        text = ModelRequestParameters(
+            instruction_parts=[InstructionPart(prefix.instructions)] if prefix.instructions else None
+        )
+        if query.output is PlainText or prefix.mode == "prompted":
+            return text
+        schema = prefix.schemas[query.output]
+        if prefix.mode == "native":
+            definition = OutputObjectDefinition(schema.json_schema, schema.name, schema.description)
+            return replace(text, output_mode="native", output_object=definition, prompted_output_template=False)
+        # TestModel does not read the tail, and answers with the first tool.
+        tools = [schema.tool()] if self._members[0].system == "test" else prefix.tools
+        return replace(text, output_mode="tool", output_tools=tools, allow_text_output=False)
+
+    def _whole(self, response: ModelResponse) -> ModelResponse:
+        """A gateway can end a stream early and cleanly. Half a text would then pass for an answer."""
+        # On Chat Completions, Pydantic AI fills in "stop" where the server gave no reason.
+        is_assumed = response.finish_reason == "stop" and any(map(speaks_openai_chat, self._members))
+        mapped = None if is_assumed else response.finish_reason
+        if self._model.base_url and not (mapped or (response.provider_details or {}).get("finish_reason")):
+            self._can_stream = False
+            raise ConnectionError("the stream ended before the reply did")
+        return response
+
+    def _after_stream(self, failure: Failure) -> Failure:
+        """Some servers and accounts refuse to stream. The same request can then be tried unstreamed."""
+        if failure.code not in ("http_400", "http_422", "http_501") or not _NAMES_STREAMING.search(failure.message):
+            return failure
+        self._can_stream = False
+        return replace(failure, kind=FailureKind.TRANSPORT, retryable=True)
+
+    def _billed(self, response: ModelResponse, query: Query) -> ModelResponse:
+        """The response with its cost, and with estimated usage if the provider gave none."""
+        if not (response.usage.input_tokens or response.usage.output_tokens):
+            usage = RequestUsage(
+                input_tokens=estimate_tokens(self._prefix.bytes + self._prefix.branch_bytes(query)),
+                output_tokens=sum(map(text_tokens, message_texts([response]))),
+                details={**response.usage.details, ESTIMATED: 1},
+            )
+            response = replace(response, usage=usage)
+        costs = [self.pricer.of_response(response)]
+        # A fallback model pays for the replies that it rejects, and leaves them out of the usage.
+        for usage in filter(None, (attempt.usage for attempt in response.failed_attempts or ())):
+            costs.append(self.pricer.of_usage(usage) if usage.cost is None else usage.cost)
+            response = replace(response, usage=response.usage + usage)
+        response.usage.cost = None if None in costs else sum(filter(None, costs), Decimal(0))
+        return response
+
+
+def _tracing(instrument: Instrument) -> InstrumentationSettings | bool:
+    """Spans leave prompts and replies out, unless the caller passes settings that keep them."""
+    if instrument is None:
+        instrument = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+    return InstrumentationSettings(include_content=False) if instrument is True else instrument
+
+
+def _never_silent(message: ModelMessage) -> ModelMessage:
+    """Providers refuse an earlier reply that is blank or only reasoning, and chat templates refuse to go without it."""
+    is_silent = isinstance(message, ModelResponse) and all(
+        isinstance(part, ThinkingPart) or (isinstance(part, TextPart) and not part.content.strip())
+        for part in message.parts
+    )
+    return ModelResponse([TextPart("(no reply)")]) if is_silent else message
+
+
+def _with_requests_merged(messages: list[ModelMessage]) -> list[ModelMessage]:
+    merged: list[ModelMessage] = []
+    for message in messages:
+        if merged and isinstance(message, ModelRequest) and isinstance(merged[-1], ModelRequest):
+            message = replace(message, parts=[*merged[-1].parts, *message.parts])
+            merged.pop()
+        merged.append(message)
+    return merged

@@ -1,0 +1,6 @@
+"""A checklist of questions, and the standard review that answers it from each document."""
+
+from .checklist import Checklist
+from .questions import Question
+
+__all__ = ["Checklist", "Question"]

@@ -1,0 +1,133 @@
+"""`Checklist`: the review that the command runs, as a library call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from pydantic import BaseModel
+from pydantic_ai.models import Model
+
+from ..calls.models import members, resolve_model
+from ..corpus import Corpus
+from ..files.folders import DocumentOrPath
+from ..plan.plan import Plan
+from ..results.corpus import CorpusResult
+from ..session import Options, Session
+from ..types.documents import Document
+from ..types.errors import require_argument
+from ..types.listing import require_ids
+from ..types.policy import Policy
+from ..types.text import counted
+from .inputs import documents_at
+from .questions import MAX_QUESTIONS, OUTPUTS, Answer, Question, Summary
+from .reading import read_checklist
+from .review import INSTRUCTIONS, review_plan
+
+_MAX_TOKENS = 4096
+
+Paths = DocumentOrPath | Iterable[DocumentOrPath]
+
+
+class Checklist:
+    """Questions to answer from each of many documents, with verified quotes and a summary.
+
+    Args:
+        questions: `Question` objects, or plain strings.
+
+    Attributes:
+        outputs: The review's output types, for your own `Corpus` or session, and for loading a saved result.
+        instructions: What the review tells the model.
+    """
+
+    outputs = OUTPUTS
+    instructions = INSTRUCTIONS
+
+    def __init__(self, questions: Iterable[Question | str]) -> None:
+        is_list = isinstance(questions, Iterable) and not isinstance(questions, str)
+        require_argument(is_list, "questions must be a list. Checklist.load(path) reads a file.")
+        listed = [each if isinstance(each, Question) else Question(each) for each in questions]
+        require_argument(0 < len(listed) <= MAX_QUESTIONS, f"A checklist must have 1 to {MAX_QUESTIONS:,} questions.")
+        self.questions = tuple(_with_ids(listed))
+        self._path: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"Checklist({counted(len(self.questions), 'question')})"
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Checklist:
+        """Read a text, CSV, XLSX or JSON file. A fault raises `ForkReduceError`, naming its place and its cause."""
+        require_argument(isinstance(path, str | os.PathLike), "Checklist.load takes the path of a file.")
+        path = Path(path).expanduser()
+        checklist = cls(read_checklist(path))
+        checklist._path = path
+        return checklist
+
+    def recipe(self, session: Session) -> Plan[Answer, Summary]:
+        """The review's plan on a session that was built with `outputs` and `instructions`."""
+        return review_plan(session, self.questions)
+
+    async def run(
+        self,
+        model: Model | str,
+        paths: Paths,
+        *,
+        partial: bool = False,
+        progress: bool = False,
+        **options: Unpack[Options],
+    ) -> CorpusResult[Answer, Summary, BaseModel]:
+        """Review each document, as `forkreduce run` does.
+
+        Args:
+            model: A Pydantic AI model, or a model string.
+            paths: A file, a folder or a Document, or a list of those.
+            partial: Read files that have some scanned pages, as `load` does.
+            progress: Show a progress line.
+            options: The other options of `build`. Your `instructions` follow the review's own.
+        """
+        return await self.corpus(model, paths, partial=partial, **options).run(self.recipe, progress=progress)
+
+    def corpus(self, model: Model | str, paths: Paths, *, partial: bool = False, **options: Unpack[Options]) -> Corpus:
+        """The corpus that `run` uses. Pass `recipe` to its `estimate`, `stream` or `run_sync`."""
+        documents = self.find_documents(paths)
+        model = resolve_model(model)
+        return Corpus(model, documents, outputs=self.outputs, partial=partial, **self.options(model, **options))
+
+    def find_documents(self, paths: Paths, out: str | os.PathLike[str] | None = None) -> list[Path | Document]:
+        """The documents at these paths. In a folder, data files, the checklist and the folder `out` are passed over."""
+        return documents_at(paths, self._path, None if out is None else Path(out).expanduser())
+
+    @classmethod
+    def options(cls, model: Model | str, **options: Unpack[Options]) -> Options:
+        """These options of `build` with the review's defaults filled in, as for a Temporal worker."""
+        model = resolve_model(model)
+        limits = options.get("limits")
+        policy = options.get("policy") or (limits.policy if limits else Policy())
+        own = options.get("instructions", "")
+        require_argument(isinstance(own, str), "instructions must be text.")
+        require_argument(isinstance(policy, Policy), "policy must be a Policy.")
+        # Always set: calls overlap under a budget only with it, and a change would miss the store.
+        max_tokens = min(_MAX_TOKENS, (policy.context_limit or 0) // 4 or _MAX_TOKENS)
+        max_tokens = (model.settings or {}).get("max_tokens") or max_tokens
+        # A server may cut a long prompt without saying so, and so its window must be known. A stand-in has none.
+        has_window = policy.context_limit or any(member.base_url for member in members(model))
+        return {
+            "oversize": "split" if has_window else "warn",
+            **options,
+            "instructions": f"{cls.instructions}\n\n{own}".strip(),
+            "model_settings": {"max_tokens": max_tokens, **(options.get("model_settings") or {})},
+        }
+
+
+def _with_ids(questions: Sequence[Question]) -> Iterator[Question]:
+    given = [question.id for question in questions if question.id]
+    require_ids(given)
+    taken = set(given)
+    for number, question in enumerate(questions, 1):
+        name = question.id or f"q{number}"
+        while not question.id and name in taken:
+            name += "b"
+        yield replace(question, id=name)

@@ -1,0 +1,118 @@
+"""A checklist's questions, and the types of their answers."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
+
+from ..types.errors import ArgumentError, require_argument
+from ..types.outputs import Citation, Traced
+from ..types.query import Query
+
+Kind = Literal["text", "yes/no", "number", "date", "choice"]
+
+MAX_QUESTIONS = 10_000
+
+_DETAIL = "One sentence with the unit, the conditions or the reason. Null if there is nothing to add."
+
+
+# Docstrings and descriptions of the output types are sent to the model.
+class Answer(BaseModel):
+    found: bool = Field(description="Whether the documents address the question.")
+    citations: list[Citation] = Field(description="The passages that prove the answer. Empty if nothing was found.")
+    answer: Any
+
+
+class TextAnswer(Answer):
+    answer: str | None = Field(description="A short answer in plain words. Null if nothing was found.")
+
+
+class YesNoAnswer(Answer):
+    answer: bool | None = Field(description="Null unless the documents say yes or no.")
+    detail: str | None = Field(default=None, description=_DETAIL)
+
+    @model_validator(mode="after")
+    def _silence_is_not_no(self) -> Self:
+        if not self.found and self.answer is False:
+            self.answer = None
+        return self
+
+
+class NumberAnswer(Answer):
+    answer: FiniteFloat | None = Field(description="Null unless the documents give one number.")
+    detail: str | None = Field(default=None, description=_DETAIL)
+
+
+class DateAnswer(Answer):
+    answer: datetime.date | None = Field(description="Null unless the documents fix one calendar day.")
+    detail: str | None = Field(default=None, description=_DETAIL)
+
+
+class ChoiceAnswer(Answer):
+    answer: str | None = Field(description="One of the question's choices, spelled as given. Null if none fits.")
+    detail: str | None = Field(default=None, description=_DETAIL)
+
+
+class Finding(Traced):
+    title: str = Field(description="A heading of a few words.")
+    text: str
+
+
+class Summary(BaseModel):
+    findings: list[Finding]
+
+
+_TYPES: dict[Kind, type[Answer]] = {
+    "text": TextAnswer,
+    "yes/no": YesNoAnswer,
+    "number": NumberAnswer,
+    "date": DateAnswer,
+    "choice": ChoiceAnswer,
+}
+OUTPUTS: tuple[type[BaseModel], ...] = (*_TYPES.values(), Summary)
+"""The same for every checklist: they are part of the prefix, on which the cache and the store depend."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question of a checklist."""
+
+    question: str
+    id: str | None = None
+    """Its name in the result and the tables. Questions without one are numbered `q1`, `q2` and so on."""
+    type: Kind | None = None
+    """What kind of answer it takes. The default is `"text"`, or `"choice"` if there are choices."""
+    choices: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        require_argument(
+            isinstance(self.question, str) and self.question.strip(), "A question must be text, and not blank."
+        )
+        are_texts = not isinstance(self.choices, str) and all(isinstance(choice, str) for choice in self.choices)
+        require_argument(are_texts, "choices must be a list of strings.")
+        object.__setattr__(self, "choices", tuple(self.choices))
+        object.__setattr__(self, "type", self.type or ("choice" if self.choices else "text"))
+        if self.type not in _TYPES:
+            self._refuse(f"has the type {self.type!r}. Use one of: {', '.join(_TYPES)}.")
+        if self.type == "choice" and len(self.choices) < 2:
+            self._refuse('needs two or more choices, such as "choice: mutual | one-sided".')
+        if self.type != "choice" and self.choices:
+            self._refuse(f"lists choices, but its type is {self.type}.")
+
+    def _refuse(self, reason: str) -> None:
+        error = ArgumentError(f"The question {self.question!r:.80} {reason}")
+        error.reason = reason
+        raise error
+
+    def query(self) -> Query[Answer]:
+        """The query that asks it."""
+        tail = self.question
+        if self.choices:
+            tail += f"\nChoices: {json.dumps(self.choices, ensure_ascii=False)}"
+        meta = {"question": self.question, "choices": list(self.choices)}
+        return Query(tail, _TYPES[self.type or "text"], self.id, meta=meta)

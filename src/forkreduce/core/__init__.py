@@ -1,1 +1,0 @@
-"""Values shared by every layer. Nothing here talks to a model or a database."""

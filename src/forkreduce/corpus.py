@@ -1,0 +1,226 @@
+"""`Corpus`: one recipe over many documents, under one set of limits and with one store."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Unpack, cast
+
+from pydantic import BaseModel
+from pydantic_ai.models import Model
+from typing_extensions import TypeVar
+
+from .calls.scope import RunScope
+from .calls.waiting import now, require_no_loop
+from .files.folders import DocumentOrPath, Entry, entries_of
+from .plan.across_documents import merge_documents, merge_step
+from .plan.estimating import estimate_reduce, stand_in
+from .plan.plan import Plan
+from .plan.progress import Progress
+from .plan.scheduling import Scheduler, width_for
+from .plan.steps import ReduceStep
+from .plan.stream import Stream
+from .results.corpus import CorpusFinished, CorpusResult, DocumentReady, DocumentResult, qualified
+from .results.run import RunError
+from .session import Options, Session, SessionFactory
+from .types.documents import Document
+from .types.errors import ForkReduceError, require_hook
+from .types.estimate import Estimate
+from .types.failures import Failure, failure_from
+from .types.text import some_of
+
+T = TypeVar("T", bound=BaseModel, default=BaseModel)
+R = TypeVar("R", default=object)
+M = TypeVar("M", bound=BaseModel, default=BaseModel)
+
+Recipe = Callable[[Session], Plan[T, R]]
+"""A function from a document's session to the plan to run on it."""
+
+_NAMED_IN_ESTIMATE = 5
+
+
+class Corpus:
+    """Runs a recipe, which is a function from a session to a plan, on each document. No file is read before that.
+
+    Args:
+        model: A Pydantic AI model, or a model string.
+        paths: A file, a folder or a Document, or a list of those. Folders are read at any depth.
+        outputs: Every type that the recipe or the reduce across documents will ask for.
+        partial: Read files that have some scanned pages, as `load` does.
+        options: The other options of `build`. The budget, the limits and the store are shared by all documents.
+    """
+
+    def __init__(
+        self,
+        model: Model | str,
+        paths: DocumentOrPath | Iterable[DocumentOrPath],
+        *,
+        outputs: Sequence[type[BaseModel]],
+        partial: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        self._entries = entries_of(paths)
+        self._factory = SessionFactory(model, outputs=outputs, **options)
+        self._partial = partial
+        self.names = [entry.name for entry in self._entries]
+        """The documents' names, in the order in which they are started."""
+
+    def __repr__(self) -> str:
+        return f"Corpus({self._factory.model.model_name}, {len(self.names)} documents)"
+
+    async def run(
+        self,
+        recipe: Recipe[T, R],
+        *,
+        reduce: type[M] | None = None,
+        reduce_instructions: str = "",
+        progress: bool = False,
+    ) -> CorpusResult[T, R, M]:
+        """Run the recipe on every document. With `reduce`, merge the answers of them all into that type."""
+        run = self._prepare(recipe, reduce, reduce_instructions)
+        return cast(CorpusResult[T, R, M], await run.run(RunScope(), progress))
+
+    def run_sync(
+        self,
+        recipe: Recipe[T, R],
+        *,
+        reduce: type[M] | None = None,
+        reduce_instructions: str = "",
+        progress: bool = False,
+    ) -> CorpusResult[T, R, M]:
+        """`run`, for code that has no event loop."""
+        require_no_loop()
+        return asyncio.run(self.run(recipe, reduce=reduce, reduce_instructions=reduce_instructions, progress=progress))
+
+    def stream(
+        self,
+        recipe: Recipe[T, R],
+        *,
+        reduce: type[M] | None = None,
+        reduce_instructions: str = "",
+        progress: bool = False,
+    ) -> Stream[DocumentReady[T, R] | CorpusFinished[T, R, M]]:
+        """Events to read with `async for`: each document as it ends, and the result last."""
+        run = self._prepare(recipe, reduce, reduce_instructions)
+
+        async def events(scope: RunScope, emit: Callable[[DocumentReady], None]) -> CorpusFinished:
+            return CorpusFinished(await run.run(scope, progress, emit))
+
+        return cast(Stream[DocumentReady[T, R] | CorpusFinished[T, R, M]], Stream(events))
+
+    def estimate(self, recipe: Recipe, *, reduce: type[BaseModel] | None = None, answer_tokens: int = 150) -> Estimate:
+        """Calls, tokens and dollars for the whole. Every file is read, and no model call is made."""
+        return self._prepare(recipe, reduce, "").estimate(answer_tokens)
+
+    def _prepare(self, recipe: Recipe, reduce: type[BaseModel] | None, instructions: str) -> _CorpusRun:
+        require_hook(recipe, "A recipe", "__call__")
+        step = None if reduce is None else merge_step(reduce, instructions, self._factory.bare_prefix)
+        return _CorpusRun(self._factory, self._entries, self._partial, recipe, step)
+
+
+@dataclass
+class _CorpusRun:
+    """One run, or one estimate, of a recipe. Whatever goes wrong with a document becomes that document's failure."""
+
+    factory: SessionFactory
+    entries: Sequence[Entry]
+    partial: bool
+    recipe: Recipe
+    merge: ReduceStep | None
+    has_planned: bool = False
+    recipe_error: Exception | None = None
+
+    async def run(
+        self, scope: RunScope, shows_progress: bool, emit: Callable[[DocumentReady], None] = lambda _: None
+    ) -> CorpusResult:
+        settings, started = self.factory.settings, now()
+        scheduler = Scheduler()
+        # Sessions rank in the order in which they are made, so files are read one after another.
+        reading = asyncio.Lock()
+
+        async def run_one(entry: Entry) -> DocumentResult:
+            document = await self._run_document(entry, scope, reading)
+            if document.result and document.result.answers:
+                scheduler.width = width_for(settings, len(document.result.answers))
+            if progress:
+                progress.count(failed=not document.result or bool(document.failure or document.result.failures))
+            emit(DocumentReady(document))
+            return document
+
+        with Progress(len(self.entries), "documents") if shows_progress else nullcontext() as progress, scope.active():
+            if progress:
+                scope.listeners.append(progress)
+            documents = await scheduler.map(run_one, self.entries)
+            self._raise_if_recipe_is_broken()
+            merge = await merge_documents(self.factory.session([]), self.merge, documents) if self.merge else None
+        result = CorpusResult.of(documents, merge, self.factory.model.model_name, seconds=now() - started)
+        for run in result.runs:
+            scope.report_to_parent(run.results, run.failures)
+        return result
+
+    async def _run_document(self, entry: Entry, scope: RunScope, reading: asyncio.Lock) -> DocumentResult:
+        # After a stop nothing is sent, but a store may still hold the document's answers.
+        if scope.stopped and (scope.abandoned or self.factory.settings.store is None):
+            return DocumentResult(entry.name, None, scope.stopped)
+        try:
+            async with reading:
+                document = await asyncio.to_thread(entry.read, partial=self.partial)
+            plan = self._plan(document)
+            # A run reports its calls to the scope around it, which must not outlive the document.
+            with RunScope().active():
+                return DocumentResult.of(entry.name, await plan.run())
+        except RunError as error:
+            return DocumentResult.of(entry.name, error.result, failure_from(error))
+        except Exception as error:
+            return DocumentResult(entry.name, None, failure_from(error))
+
+    def estimate(self, answer_tokens: int) -> Estimate:
+        total, answers = Estimate(), []
+        left_out: dict[str, Failure] = {}
+        for entry in self.entries:
+            try:
+                plan = self._plan(entry.read(partial=self.partial))
+            except Exception as error:
+                left_out[entry.name] = failure_from(error)
+                continue
+            total += plan.estimate(answer_tokens=answer_tokens)
+            for query in plan.queries if self.merge else ():
+                answers.append(stand_in(qualified(entry.name, query.id or ""), answer_tokens, query.tail))
+        self._raise_if_recipe_is_broken()
+        if len(left_out) == len(self.entries):
+            cause = next(iter(left_out.values()))
+            reason = cause.detail.get("reason", "")
+            raise ForkReduceError(f"No document can be read. {cause.message}", code=cause.code, reason=reason)
+        if self.merge and answers:
+            total += estimate_reduce(self.factory.session([]).caller, self.merge, answers, answer_tokens)
+        if left_out:
+            names = some_of(list(left_out), _NAMED_IN_ESTIMATE)
+            return total.assuming(f"nothing is spent on documents that fail before their first call ({names})")
+        return total
+
+    def _plan(self, document: Document) -> Plan:
+        session = self.factory.session([document])
+        try:
+            plan = plan_of(self.recipe, session)
+        except Exception as error:
+            self.recipe_error = self.recipe_error or error
+            raise
+        self.has_planned = True
+        return plan
+
+    def _raise_if_recipe_is_broken(self) -> None:
+        """A recipe that gave no plan for any document is the user's mistake, and nothing has been spent."""
+        if self.recipe_error and not self.has_planned:
+            raise self.recipe_error
+
+
+def plan_of(recipe: Recipe, session: Session) -> Plan:
+    """The recipe's plan for the session. One that cannot work is refused."""
+    plan = recipe(session)
+    if not isinstance(plan, Plan):
+        message = f"A recipe must return a plan, such as session.map(queries), not {type(plan).__name__}."
+        raise ForkReduceError(message, code="bad_recipe")
+    plan.validate()
+    return plan

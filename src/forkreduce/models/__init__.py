@@ -1,1 +1,0 @@
-"""How to send: one request, its cache markers, its price, and what its reply or error means."""

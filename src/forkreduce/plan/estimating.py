@@ -1,0 +1,45 @@
+"""The calls that a plan is expected to make."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..calls.caller import Caller
+from ..types.estimate import Estimate
+from ..types.query import BatchQuery, Query
+from .inputs import list_field
+from .prompts import reduce_tail
+from .provenance import Input
+from .steps import PlanSteps, ReduceStep
+from .tree import batches_of
+
+_ID_TOKENS = 3
+
+
+def estimate_plan(caller: Caller, steps: PlanSteps, queries: Sequence[Query], answer_tokens: int) -> Estimate:
+    total = caller.estimate(queries, answer_tokens).assuming(f"{answer_tokens} tokens an answer, reasoning included")
+    if steps.reduce:
+        answers = [stand_in(query.id or "", answer_tokens, query.tail) for query in queries]
+        total += estimate_reduce(caller, steps.reduce, answers, answer_tokens)
+    return total.assuming("no retries, repairs or follow-ups, which cannot be known")
+
+
+def estimate_reduce(caller: Caller, step: ReduceStep, inputs: list[Input], answer_tokens: int) -> Estimate:
+    """Level by level, in the batches that the run would make."""
+    has_rows = any(list_field(step.output, name) for name in step.output.model_fields if name != "source_ids")
+    total = Estimate().assuming(f"a merge is as long as {'half its inputs' if has_rows else 'an answer'}")
+    while True:
+        batches, rows = batches_of(inputs, step.max_batch, caller.room()), 0
+        for batch in batches:
+            kept = (len(batch) + 1) // 2 if has_rows else 1
+            query = BatchQuery(reduce_tail(batch, step.instructions, traced=step.traced), step.output, "reduce")
+            total += caller.estimate([query], kept * answer_tokens + len(batch) * _ID_TOKENS, warm=True)
+            rows += kept
+        if len(batches) <= 1 or rows >= len(inputs):
+            return total
+        inputs = [stand_in(f"m{number}", answer_tokens) for number in range(rows)]
+
+
+def stand_in(name: str, tokens: int, question: str = "") -> Input:
+    """An input of about so many tokens, for an answer that does not exist yet."""
+    return Input(name, "word" * tokens, (name,), question)

@@ -1,0 +1,101 @@
+"""Any output, as lines of plain text and quotes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from ..types.checks import CheckFailure
+from ..types.citations import CitationFields, Cited, citations_in
+from ..types.documents import Span
+from ..types.walk import Steps, fields_of, path_of, walk
+
+_NEEDS_NO_LABEL = ("answer", "detail", "text", "summary", "value")
+_COLLECTIONS = (list, tuple, set, frozenset)
+
+
+class Line(NamedTuple):
+    """One field, as text."""
+
+    name: str
+    text: str
+
+    @property
+    def label(self) -> str:
+        return "" if self.name in _NEEDS_NO_LABEL else readable(self.name)
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A passage that an output cites."""
+
+    text: str
+    """The source's own characters if there are spans, and otherwise only what the model claimed."""
+    spans: tuple[Span, ...] = ()
+
+    @classmethod
+    def at(cls, spans: Sequence[Span]) -> Quote:
+        return cls(" ".join(word for span in spans for word in span.text.split()), tuple(spans))
+
+    @property
+    def pages(self) -> list[int]:
+        return sorted({span.page for span in self.spans if span.page is not None})
+
+
+@dataclass(frozen=True)
+class Part:
+    """One model, dataclass or dict inside an output."""
+
+    steps: Steps
+    lines: list[Line]
+    quotes: list[Quote]
+
+    @property
+    def heading(self) -> str:
+        return " ".join(str(step + 1) if isinstance(step, int) else readable(str(step)) for step in self.steps)
+
+
+def output_parts(
+    output: object, spans: Mapping[str, Sequence[Span]], faults: Sequence[CheckFailure], kinds: Sequence[CitationFields]
+) -> Iterator[Part]:
+    """A part for each model, dataclass or dict in the output."""
+    citations: dict[Steps, list[Cited]] = {}
+    for cited in citations_in(output, kinds):
+        citations.setdefault(cited.steps, []).append(cited)
+    for steps, node in walk(output):
+        if not (fields := fields_of(node)):
+            continue
+        path, own = path_of(steps), citations.get(steps, [])
+        if spans.get(path):
+            quotes = [Quote.at(spans[path])]
+        elif own:
+            quotes = [Quote(cited.quote or "") for cited in own if cited.has_quote]
+        else:
+            quotes = [Quote(fault.quote) for fault in faults if fault.quote and fault.path == path]
+        shown_elsewhere = {"source_ids", *(name for cited in own for name in astuple(cited.fields))}
+        if not steps and isinstance(fields.get("found"), bool):
+            shown_elsewhere.add("found")
+        lines = [
+            Line(str(name), text_of(value).strip()) for name, value in fields.items() if name not in shown_elsewhere
+        ]
+        yield Part(steps, [line for line in lines if line.text], quotes)
+
+
+def text_of(value: object) -> str:
+    """Models and dicts give nothing here, as each is a part of its own."""
+    if value is None or isinstance(value, Mapping) or fields_of(value):
+        return ""
+    if isinstance(value, _COLLECTIONS):
+        members = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+        return "; ".join(filter(None, map(text_of, members)))
+    if isinstance(value, Enum):
+        return text_of(value.value)
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def readable(name: str) -> str:
+    return name[:1].upper() + name[1:].replace("_", " ")

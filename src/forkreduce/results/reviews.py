@@ -1,0 +1,167 @@
+"""A result as documents to review, each with what needs attention in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..types.documents import Document
+from ..types.failures import Issue
+from ..types.reports import FAILED_INPUT, UNVERIFIED_INPUT
+from ..types.text import counted, named_pages
+from .issues import issue_of, technical_detail
+from .items import Item, Status, answer_item, finding_items, queries_behind
+from .parts import Quote
+
+if TYPE_CHECKING:
+    from .corpus import DocumentResult
+    from .run import RunResult
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that a reader must know before relying on the answers."""
+
+    title: str
+    text: str = ""
+    items: Sequence[Item] = ()
+    is_failure: bool = False
+    technical: str = ""
+
+
+@dataclass
+class Review:
+    """One document as its reader meets it: what needs attention, the findings and the answers."""
+
+    name: str
+    notices: list[Notice]
+    documents: Sequence[Document] = ()
+    answers: list[Item] = field(default_factory=list)
+    findings: list[Item] = field(default_factory=list)
+    unread_note: str = ""
+
+    @cached_property
+    def _headings(self) -> dict[str, str]:
+        return {block.block_id: block.meta.get("heading", "") for each in self.documents for block in each.blocks}
+
+    def place_of(self, quote: Quote) -> str:
+        """Its page, or in a document without pages its section."""
+        span = quote.spans[0]
+        place = named_pages(quote.pages) if quote.pages else self._headings.get(span.block, "")
+        return ", ".join(filter(None, (span.document if self.documents[1:] else "", place)))
+
+    @property
+    def has_failure(self) -> bool:
+        return any(notice.is_failure for notice in self.notices)
+
+    def unanswered(self, questions: Mapping[str, str]) -> list[Item]:
+        """A document that never ran has a gap for every question that the others were asked."""
+        causes = " ".join(notice.text for notice in self.notices)
+        gaps = (questions or {"": ""}) if causes else {}
+        return [Item(name, question, Status.NOT_REVIEWED, note=causes) for name, question in gaps.items()]
+
+
+def questions_of(reviews: Sequence[Review]) -> dict[str, str]:
+    """Every question that any document was asked, by id."""
+    return {item.id: item.title for review in reviews for item in review.answers}
+
+
+def review_of(result: RunResult, name: str = "") -> Review:
+    """A run's review. It has notices exactly when the run has issues."""
+    review, issues = _items(result, name), result.issues
+    review.unread_note = " ".join(issue.reason for issue in issues if issue.stage == "read")
+    review.notices = list(_notices(issues, result, review))
+    return review
+
+
+def document_review(document: DocumentResult) -> Review:
+    """The review of a corpus's document, which may have no result."""
+    review = review_of(document.result, document.name) if document.result else Review(document.name, [])
+    if document.failure:
+        issue = issue_of(document.failure, "run")
+        if issue.reason not in (notice.text for notice in review.notices):
+            review.notices.insert(0, _failure_notice("Ended early" if document.result else "Not reviewed", issue))
+    return review
+
+
+def merge_review(merge: RunResult) -> Review:
+    """A summary across documents. What is wrong with an answer is told under its own document."""
+    review = _items(merge, "All documents")
+    own = [issue for issue in merge.issues if issue.stage != "check" and issue.code != FAILED_INPUT]
+    review.notices = [*_step_failures(own), *_merge_gaps(own, merge, review)]
+    return review
+
+
+def _items(result: RunResult, name: str) -> Review:
+    documents = result.documents.documents
+    is_fully_read = not any(document.unread_pages for document in documents)
+    answers = {key: answer_item(result, each, is_fully_read=is_fully_read) for key, each in result.answers.items()}
+    for key in answers.keys() & queries_behind(result, result.report.uncovered if result.report else []):
+        answers[key].is_uncovered = True
+    return Review(name or _name(documents), [], documents, list(answers.values()), finding_items(result, answers))
+
+
+def _name(documents: Sequence[Document]) -> str:
+    names = [document.title or document.doc_id for document in documents]
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
+
+
+def _notices(issues: Sequence[Issue], result: RunResult, review: Review) -> Iterator[Notice]:
+    """The issues in groups, the gravest first."""
+    unread = {document.doc_id: document.unread_pages for document in review.documents}
+    for issue in issues:
+        if issue.code == "unread_pages":
+            yield _failure_notice(counted(len(unread[issue.document or ""]), "page", "not read"), issue)
+    yield from _step_failures(issues)
+    doubted = {issue.query_id for issue in issues if issue.stage in ("ask", "check")}
+    answers = [item for item in review.answers if item.id in doubted]
+    yield from _by_cause(answers, Status.FAILED, "question", "not answered")
+    yield from _by_cause(answers, Status.UNVERIFIED, "answer", "unverified")
+    if issues:
+        yield from _merge_gaps(issues, result, review)
+
+
+def _failure_notice(title: str, issue: Issue) -> Notice:
+    return Notice(title, issue.reason, is_failure=True, technical=technical_detail(issue))
+
+
+def _step_failures(issues: Sequence[Issue]) -> Iterator[Notice]:
+    # The answers that a merge kept leaving out have a notice of their own.
+    is_told = any(issue.code == "uncovered" for issue in issues)
+    failures = [
+        issue for issue in issues if issue.stage == "run" and not (is_told and issue.code == "coverage_retries")
+    ]
+    for issue in {issue.reason: issue for issue in failures}.values():
+        yield _failure_notice("A step of the run failed", issue)
+
+
+def _by_cause(items: Sequence[Item], status: Status, noun: str, state: str) -> Iterator[Notice]:
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        if item.status is status:
+            groups.setdefault(item.note, []).append(item)
+    for cause, group in groups.items():
+        yield Notice(counted(len(group), noun, state), cause, group, status is Status.FAILED, group[0].technical)
+
+
+def _merge_gaps(issues: Sequence[Issue], result: RunResult, review: Review) -> Iterator[Notice]:
+    unverified = list(_by_cause(review.findings, Status.UNVERIFIED, "finding", "unverified"))
+    yield from unverified
+    if not (report := result.report):
+        return
+    left_out = [item for item in review.answers if item.is_uncovered]
+    if left_out and review.findings:
+        reasons = " ".join(dict.fromkeys(reason.reason for reason in report.reasons))
+        text = f"The model's reasons: {reasons}" if reasons else "Read these beside the summary."
+        yield Notice(counted(len(left_out), "answer", "left out of the summary"), text, left_out)
+    elif left_out:
+        yield Notice("No summary", "The answers were not summarised. Read them one by one.")
+    if report.invalid_refs:
+        yield Notice("Sources that do not exist", f"The summary cited {', '.join(report.invalid_refs)}.")
+    told = {"invalid_ref", UNVERIFIED_INPUT, *(["uncovered"] if left_out else [])}
+    if unverified:
+        told |= {"untraced", *(fault.code for fault in report.check_failures if fault.quote)}
+    for reason in dict.fromkeys(issue.reason for issue in issues if issue.stage == "merge" and issue.code not in told):
+        yield Notice("The summary failed a check", reason)

@@ -1,0 +1,324 @@
+"""`build` and `Session`: a frozen prefix, and the ways to ask questions of it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Unpack, cast
+
+from pydantic import BaseModel
+from pydantic_ai.messages import ModelMessage
+from pydantic_ai.models import Model
+from typing_extensions import TypedDict, TypeVar
+
+from .calls.caller import Caller, CallSettings, ModelCaller
+from .calls.estimating import LEAST_CACHED
+from .calls.executor import Executor
+from .calls.limits import Limits
+from .calls.models import members, resolve_model, takes_tools
+from .calls.packing import PackingCaller
+from .calls.prefix import OutputMode, Prefix
+from .calls.scope import PendingQuery, RunScope, enclosing_scope, pending_query
+from .calls.transport import Instrument, LiveTransport, Transport
+from .calls.warmup import Warmup
+from .calls.window import Window, reserve_of, warn_of_prefix
+from .files.sources import Source, documents_of
+from .plan.inputs import Inputs
+from .plan.parts import parts_of
+from .plan.plan import Plan
+from .plan.prompts import BARE_NOTE, PART_NOTE
+from .plan.provenance import Provenance, ProvenanceCheck
+from .plan.reducing import Reducing
+from .plan.splitting import SplittingCaller
+from .plan.steps import AcceptUncovered, CoveragePolicy, ReduceStep, named
+from .stores import StorePlace, open_store
+from .types.documents import Document, DocumentIndex
+from .types.errors import ArgumentError, ForkReduceError, require_argument, require_count
+from .types.policy import Policy, lowest_budget
+from .types.query import Query, QueryResult
+from .types.reports import ReduceOutcome
+from .types.text import estimate_tokens
+
+T = TypeVar("T", bound=BaseModel)
+
+Oversize = Literal["warn", "split"]
+
+_BYTES_PER_TOKEN = 4
+
+
+class CallOptions(TypedDict, total=False):
+    """The options of `build` that say how calls are made."""
+
+    output_mode: OutputMode | None
+    policy: Policy | None
+    limits: Limits | None
+    warmup: Warmup
+    executor: Executor | None
+    model_settings: Mapping[str, object] | None
+    store: StorePlace | None
+    instrument: Instrument
+
+
+class Options(CallOptions, total=False):
+    """The options of `build`, which `Corpus` and the others take too."""
+
+    instructions: str
+    pack: int
+    oversize: Oversize
+    show_meta: Sequence[str]
+
+
+def build(
+    model: Model | str,
+    *,
+    documents: Source | Iterable[Source],
+    outputs: Sequence[type[BaseModel]],
+    **options: Unpack[Options],
+) -> Session:
+    """Freeze a prefix that every query of the session shares. No model call is made.
+
+    Args:
+        model: A Pydantic AI model, or a model string such as `"anthropic:claude-sonnet-4-6"`.
+        documents: Text, a Block, a Document or a Path, or a list of those.
+        outputs: Every type that a query, a reduce or a follow-up will ask for.
+        instructions: What the model is told before the documents.
+        output_mode: `"tools"` by default, or `"prompted"` on a model that cannot take tools.
+        policy: Concurrency, retries and the budget.
+        limits: A budget, concurrency and rate limits that this session shares with others.
+        warmup: Whether one call fills the cache before the others go, as it does by default. `"first_token"` waits
+            only for the start of its reply.
+        executor: Replaces `LocalExecutor(policy)`.
+        model_settings: Pydantic AI's settings, the same for every call.
+        pack: The most questions in one call, 1 by default. Packing is cheaper, and can change answers.
+        oversize: `"split"` asks documents that do not fit the window in parts, and combines the answers.
+        store: A SQLite path, a `postgresql://` URL or a Store, from which a rerun replays paid replies.
+        show_meta: Block labels to show to the model, such as `["page", "heading"]`.
+        instrument: OpenTelemetry spans, on where a tracer provider is set. They hold no prompt or reply unless
+            this is an `InstrumentationSettings` that includes content.
+    """
+    loaded = documents_of(documents)
+    return SessionFactory(model, outputs=outputs, **options).session(loaded)
+
+
+class Session:
+    """Documents, instructions and output types, frozen into a prefix that every query shares. `build` makes one.
+
+    Attributes:
+        documents: The documents and their blocks.
+        rendered_documents: The documents as the model reads them.
+        prefix_hash: A SHA-256 of the whole prefix. It changes whenever the provider's cache would miss.
+        context_warning: Set if the prefix is estimated to be too large for `Policy.context_limit`.
+        parts: How many prefixes each question is asked of. It is 1 unless the documents are split.
+    """
+
+    def __init__(self, model: Model, caller: Caller, model_caller: ModelCaller | None, parts: int = 1) -> None:
+        self.model = model
+        self.caller = caller
+        self.policy = caller.policy
+        self.documents = caller.prefix.documents
+        self.rendered_documents = caller.prefix.documents.rendered
+        self.instructions = caller.prefix.instructions
+        self.output_mode = caller.prefix.mode
+        self.prefix_hash = caller.prefix.hash
+        self.context_warning = warn_of_prefix(caller.prefix, caller.policy) if model_caller else None
+        self.parts = parts
+        self._model_caller = model_caller
+        self._numbers = itertools.count(1)
+
+    def __repr__(self) -> str:
+        return f"Session({self.model.model_name}, {self.documents!r}, prefix_hash={self.prefix_hash[:12]})"
+
+    @property
+    def model_caller(self) -> ModelCaller:
+        """The caller that makes single attempts. A split session has none, as no one request sees all its parts."""
+        if self._model_caller is None:
+            raise ForkReduceError("One attempt cannot read a split document. Use session.ask.", code="split_session")
+        return self._model_caller
+
+    def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
+        """Whether a transcript continues this session's documents, and so would be read from the cache."""
+        return self.caller.starts_with_prefix(messages)
+
+    async def ask(self, query: Query[T]) -> QueryResult[T]:
+        """Answer one query. A call that fails gives a result with a `failure`, and does not raise."""
+        [result] = await self.fork([query])
+        return result
+
+    async def fork(self, queries: Iterable[Query[T]]) -> list[QueryResult[T]]:
+        """Answer the queries together. The results are in the same order."""
+        asked = self._named(queries, self._numbers)
+        by_id: dict[str | None, QueryResult] = {}
+
+        async def keep(result: QueryResult) -> None:
+            by_id[result.query_id] = result
+
+        scope = RunScope()
+        try:
+            with scope.active():
+                await self.caller.ask_each(asked, scope, keep)
+        finally:
+            results = [by_id[query.id] for query in asked if query.id in by_id]
+            failures = [result.failure for result in results if result.failure]
+            scope.report_to_parent(results + scope.hook_calls, failures + scope.hook_failures)
+        if scope.error:
+            raise scope.error
+        return cast(list[QueryResult[T]], results)
+
+    def map(self, queries: Iterable[Query[T]]) -> Plan[T, None]:
+        """Start a plan with these queries. Nothing is sent until it is run."""
+        numbers = itertools.count(1)
+        asked = self._named(queries, numbers)
+        # A plan numbers its own queries, so that it sends the same merge each time. Hooks' queries come after them.
+        self._numbers = itertools.count(max(next(numbers), next(self._numbers)))
+        return Plan(self, tuple(asked))
+
+    async def reduce(
+        self,
+        items: Iterable[Any],
+        *,
+        output: type[T],
+        instructions: str = "",
+        check: ProvenanceCheck | None = None,
+        max_batch: int = 200,
+        coverage: CoveragePolicy | None = None,
+        max_rounds: int = 3,
+        id_of: Callable[[Any], str] | None = None,
+        round_index: int = 0,
+    ) -> ReduceOutcome[T]:
+        """Merge any values now, outside a plan. The arguments are those of `Plan.reduce`.
+
+        An item's id is that of its `ReduceItem` or `QueryResult`, or else `id_of(item)`, its `id` field or its place.
+        """
+        step = ReduceStep(
+            output, instructions, check or Provenance(), max_batch, coverage or AcceptUncovered(), max_rounds
+        )
+        scope = RunScope()
+        inputs = Inputs.of_items(items, id_of)
+        reducing = Reducing(self.caller, scope, step.validated(self.caller.prefix), inputs, round_index)
+        try:
+            with scope.active():
+                await reducing.run()
+        finally:
+            scope.report_to_parent(reducing.calls + scope.hook_calls, reducing.failures + scope.hook_failures)
+        if scope.error:
+            raise scope.error
+        return cast(ReduceOutcome[T], reducing.outcome())
+
+    async def run_once(self, query: Query[T]) -> QueryResult[T]:
+        """Make one attempt at the query, within the budget. This is what your own executor calls."""
+        if pending := pending_query():
+            return await self.model_caller.attempt(query, pending)
+        [query] = self._named([query], self._numbers)
+        scope = enclosing_scope() or RunScope()
+        result = await self.model_caller.attempt(query, PendingQuery(scope))
+        scope.hook_calls.append(result)
+        return result
+
+    def _named(self, queries: Iterable[Query[T]], numbers: itertools.count[int]) -> list[Query[T]]:
+        if isinstance(queries, Query | str):
+            raise ArgumentError("Pass a list of Query objects.", code="bad_query")
+        return named(list(queries), self.caller.prefix, lambda: f"q{next(numbers)}")
+
+
+class SessionFactory:
+    """The options of `build`, checked. The sessions that one factory makes share its limits and its store."""
+
+    def __init__(
+        self,
+        model: Model | str,
+        *,
+        outputs: Sequence[type[BaseModel]],
+        instructions: str = "",
+        output_mode: OutputMode | None = None,
+        policy: Policy | None = None,
+        limits: Limits | None = None,
+        warmup: Warmup = True,
+        executor: Executor | None = None,
+        model_settings: Mapping[str, object] | None = None,
+        pack: int = 1,
+        oversize: Oversize = "warn",
+        store: StorePlace | None = None,
+        show_meta: Sequence[str] = (),
+        instrument: Instrument = None,
+    ) -> None:
+        require_argument(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
+        require_count("pack", pack)
+        require_argument(oversize in ("warn", "split"), 'oversize must be "warn" or "split".')
+        require_argument(isinstance(instructions, str), "instructions must be text.")
+        require_argument(not isinstance(outputs, type), "outputs must be a list of types.")
+        self.model = resolve_model(model)
+        self.instructions = instructions
+        self.outputs = tuple(outputs)
+        self._output_mode: OutputMode = output_mode or ("tools" if takes_tools(self.model) else "prompted")
+        self._model_settings = dict(model_settings or {})
+        self._show_meta = (show_meta,) if isinstance(show_meta, str) else tuple(show_meta)
+        self._instrument = instrument
+        self._ranks = itertools.count()
+        self.settings = replace(CallSettings.of(policy, limits, executor), warmup=warmup, pack=pack)
+        self.bare_prefix = self.prefix([])
+        """The prefix without documents."""
+        self.bare_transport = self._transport(self.bare_prefix)
+        self._require_able_model()
+        if oversize == "split":
+            self.settings = replace(self.settings, window=self._window())
+        # Last, so that bad options leave no file behind.
+        if store is not None:
+            self.settings = replace(self.settings, store=open_store(store))
+
+    def session(self, documents: Sequence[Document], owner: str = "") -> Session:
+        """A session on the documents, split if they do not fit. Its spending is noted under the `owner`, if any."""
+        prefix, settings = self.prefix(documents), replace(self.settings, owner=owner)
+        window = settings.window
+        if window and window.room(prefix) < 0:
+            return self._split_session(prefix, window, settings)
+        # In a tiny window the usual reserve is all of it, which would warn of a document that fits.
+        if window and window.reserve < reserve_of(settings.policy, window.size):
+            settings = replace(settings, policy=replace(settings.policy, context_reserve=window.reserve))
+        if not documents:
+            settings = _without_needless_warmup(settings, prefix)
+        return self._single_session(prefix, settings)
+
+    def prefix(self, documents: Sequence[Document], note: str = "") -> Prefix:
+        """The prefix for these documents. The note follows the instructions."""
+        index = DocumentIndex(documents, self._show_meta)
+        instructions = "\n\n".join(filter(None, [self.instructions, note]))
+        return Prefix(index, instructions, self.outputs, self._output_mode, has_packs=self.settings.pack > 1)
+
+    def _single_session(self, prefix: Prefix, settings: CallSettings) -> Session:
+        caller = ModelCaller(prefix, self._transport(prefix), settings, rank=next(self._ranks))
+        caller.session = Session(self.model, PackingCaller(caller) if settings.pack > 1 else caller, caller)
+        return caller.session
+
+    def _split_session(self, whole: Prefix, window: Window, settings: CallSettings) -> Session:
+        # The window is enforced on these prefixes, so they need no warnings about it.
+        quiet = replace(settings, policy=replace(settings.policy, context_limit=None))
+        bare_prefix = self.prefix([], BARE_NOTE)
+        bare = self._single_session(bare_prefix, _without_needless_warmup(quiet, bare_prefix))
+        room = window.room(self.prefix([], PART_NOTE)) * _BYTES_PER_TOKEN
+        prefixes = [self.prefix(part, PART_NOTE) for part in parts_of(whole.documents, room)]
+        parts = [self._single_session(prefix, quiet).caller for prefix in prefixes]
+        return Session(self.model, SplittingCaller(whole, bare.model_caller, parts, settings), None, len(parts))
+
+    def _transport(self, prefix: Prefix) -> Transport:
+        return LiveTransport(self.model, prefix, self.settings.policy, self._model_settings, self._instrument)
+
+    def _window(self) -> Window:
+        policy, transport = self.settings.policy, self.bare_transport
+        size = policy.context_limit or transport.context_window
+        return Window.of(size, policy, transport.max_tokens, self.bare_prefix)
+
+    def _require_able_model(self) -> None:
+        name = self.model.model_name
+        if self._output_mode == "native":
+            is_able = all(member.profile.get("supports_json_schema_output") for member in members(self.model))
+            require_argument(is_able, f'{name} has no native output. Use output_mode="tools" or "prompted".')
+        budget = lowest_budget(limits.policy.budget for limits in self.settings.budgets)
+        if budget.max_cost is not None and self.bare_transport.pricer.of_tokens(1, 0) is None:
+            message = f"max_cost needs a price, and none is known for {name}. Give Policy(price=Price(input, output))."
+            raise ForkReduceError(message, code="no_price")
+
+
+def _without_needless_warmup(settings: CallSettings, prefix: Prefix) -> CallSettings:
+    """A prefix with no documents may be too short to be cached, and a warm-up would then only cost time."""
+    return settings if estimate_tokens(prefix.bytes) >= LEAST_CACHED else replace(settings, warmup=False)

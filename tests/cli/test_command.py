@@ -1,0 +1,302 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from forkreduce import CorpusResult
+from forkreduce.cli import main
+from forkreduce.cli.recipe import OUTPUTS
+from simulator import Hang, Status
+from tests.calls.test_faults import held_until
+from tests.report.test_report import csv_rows, sheet
+from tests.support import ROOT
+
+DEMO = ROOT / "examples/demo"
+OUT = Path("review")
+JOB = ["contract.txt", "--questions", "checklist.csv"]
+OFFLINE = ["--model", "offline"]
+TERM = {"quote": "The initial term is 36 months.", "block_id": "b3"}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(DEMO, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def on(sim):
+    return ["--model", "anthropic:claude-sonnet-4-6", "--base-url", sim.url]
+
+
+def run(*arguments):
+    return main(["run", *map(str, arguments)])
+
+
+def column(name, out=OUT):
+    return [row[name] for row in csv_rows(out)]
+
+
+def ask(sim, lines, respond):
+    """Review the demo contract. `respond(request)` gives each answer's fields."""
+    Path("list.txt").write_text(lines)
+    sim.respond = lambda request: request.reply(request.answer() if "Summary" in request.tail else respond(request))
+    return run("contract.txt", "-q", "list.txt", *on(sim))
+
+
+def test_the_demo(capsys):
+    assert run(*JOB, *OFFLINE) == 0
+    rows = {row["id"]: row for row in csv_rows(OUT)}
+    assert [rows[name]["answer"] for name in ("Start date", "Monthly fee", "Renewal")] == ["2027-03-01", "18500", "Yes"]
+    assert (rows["Governing law"]["pages"], rows["Non-compete"]["status"]) == ("3", "Not found")
+    assert CorpusResult.load(OUT / "run.json", outputs=OUTPUTS).complete
+    printed = capsys.readouterr()
+    assert printed.out.splitlines()[-1] == str((OUT / "report.html").resolve())
+    assert "not an LLM" in printed.err
+    assert "not an LLM" in (OUT / "report.html").read_text()
+    for text in (*column("model"), sheet(OUT)[0]["model"].value, (OUT / "run.json").read_text()):
+        assert "not-an-llm" in text
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+@pytest.mark.parametrize(
+    ("path", "count"), [("files/cuad-02-contract.pdf", 1), ("files/footnotes.docx", 1), ("cuad", 8)]
+)
+@pytest.mark.slow
+def test_real_files(shared_data, sim, simulated, path, count):
+    assert run(shared_data / path, "-q", shared_data / "cuad/questions.json", *(on(sim) if simulated else OFFLINE)) == 0
+    assert len(column("id")) == 41 * count
+    assert set(column("status")) <= {"Quote verified", "Not found"}
+    assert any(column("pages")) == path.endswith(".pdf")
+
+
+def test_a_rerun_pays_only_for_a_new_question_and_the_summary(sim):
+    assert run(*JOB, *on(sim)) == 0
+    table = (OUT / "answers.csv").read_bytes()
+    sim.reset()
+    assert run(*JOB, *on(sim), "--max-cost", 5, "--concurrency", 3, "--warmup", "first-token") == 0
+    assert (sim.requests, (OUT / "answers.csv").read_bytes()) == ([], table)
+    header, rest = Path("checklist.csv").read_text().split("\n", 1)
+    Path("checklist.csv").write_text(f"{header}\n,Who bears the risk of loss?,choice: Supplier | Customer\n{rest}")
+    sim.respond = lambda r: r.reply(r.answer() if "Summary" in r.tail else {**r.answer(), "answer": "Supplier"})
+    assert run(*JOB, *on(sim)) == 0
+    assert [request.tail[:9] for request in sim.requests] == ["Who bears", "Merge the"]
+
+
+def test_a_choice_outside_its_own_list_is_not_verified(sim):
+    chosen = {"One": "forever", "Two": "red", "Ten": "Long"}
+    lines = "One? [choice: short | long]\nTwo? [choice: short | long]\nTen? [choice: red | long]"
+    assert ask(sim, lines, lambda r: {"found": True, "answer": chosen[r.tails[0][:3]], "citations": [TERM]}) == 1
+    assert column("status") == ["Unverified", "Unverified", "Quote verified"]
+    assert [row["status"].value for row in sheet(OUT, "Summary")] == column("status")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"),
+    [
+        ({"citations": []}, {"citations": []}, "Unverified"),
+        ({"citations": [{"quote": None, "block_id": None}]}, {"citations": []}, "Unverified"),
+        ({"citations": []}, {"citations": [], "found": False, "answer": None}, "Unverified"),
+        ({"found": False}, {"found": False}, "Unverified"),
+        ({"citations": []}, {}, "Quote verified"),
+    ],
+)
+def test_an_answer_needs_a_quote(sim, first, second, status):
+    good = {"found": True, "answer": "36 months", "citations": [TERM]}
+    code = ask(sim, "How long?", lambda request: good | (second if request.tails[1:] else first))
+    assert (column("status"), code) == ([status], int(status == "Unverified"))
+
+
+def test_silence_is_not_a_no(sim):
+    assert ask(sim, "Pets? [yes/no]", lambda _: {"found": False, "answer": False, "citations": []}) == 0
+    assert (column("status"), column("answer")) == (["Not found"], [""])
+
+
+def test_a_failed_call_is_told_and_asked_again(sim, capsys):
+    sim.faults = lambda request: Status(400) if request.tail.startswith("Which law") else None
+    assert run(*JOB, *on(sim)) == 1
+    assert column("status")[-1] == "Failed"
+    assert "1 question not answered" in capsys.readouterr().err
+    sim.faults = lambda _: None
+    assert run(*JOB, *on(sim)) == 0
+
+
+def test_calls_overlap_under_a_cost_limit_and_stop_at_it(sim):
+    usual, sim.respond = sim.respond, held_until(lambda: sim.peak_in_flight > 1)
+    assert run(*JOB, *on(sim), "--max-cost", 1) == 0
+    assert sim.peak_in_flight > 1
+    sim.reset()
+    sim.respond = usual
+    assert run(*JOB, *on(sim), "--max-cost", 0.015, "--out", "capped") == 1
+    assert sim.bill.cost - sim.requests[-1].cost < 0.015
+    assert "spending limit" in column("note", Path("capped"))[-1]
+
+
+def test_options_reach_a_compatible_server(sim, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-simulated-secret")
+    server = ["--model", "local:8b", "--base-url", f"{sim.url}/v1", "--context-limit", 32_000, "--price", "1,2"]
+    assert run(*JOB, *server, "--instructions", "We act for the Customer.", "--pack", 8, "--store", "kept.db") == 0
+    assert len(sim.requests) < 12
+    assert all("We act for the Customer." in json.dumps(request.body) for request in sim.requests)
+    cost = CorpusResult.load(OUT / "run.json", outputs=OUTPUTS).usage.cost
+    assert cost == pytest.approx((sim.bill.input_tokens + 2 * sim.bill.output_tokens) / 1e6)
+    assert not (OUT / "calls.db").exists()
+    assert not any(b"simulated-secret" in path.read_bytes() for path in (*OUT.iterdir(), Path("kept.db")))
+
+
+def test_a_document_larger_than_the_window_is_split(sim):
+    padding = "Nothing of note stands in this paragraph of padding.\n\n" * 1500
+    Path("contract.txt").write_text(padding + (DEMO / "contract.txt").read_text())
+    sim.window = 16_000
+    assert run(*JOB, *on(sim), "--context-limit", 16_000) == 0
+    assert "law of Ireland" in column("quotes")[-1]
+
+
+def test_a_partly_scanned_pdf_needs_asking_for(shared_data, capsys):
+    job = [shared_data / "files/federal-register.pdf", "-q", "checklist.csv", *OFFLINE]
+    assert run(*job) == 2
+    assert "--partial" in capsys.readouterr().err
+    assert run(*job, "--partial") == 1
+    assert "Not found" not in column("status")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
+def test_an_interrupted_run_writes_what_is_done(sim, stop):
+    waiting = threading.Event()
+    sim.faults = lambda request: (waiting.set() or Hang()) if request.number == 3 else None
+    command = [sys.executable, "-m", "forkreduce", "run", *JOB, *on(sim), "--concurrency", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        waiting.wait(120)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+    assert column("status") == ["Quote verified"] * 3 + ["Failed"] * 9
+    assert run(*JOB, *on(sim)) == 0
+    assert len(sim.requests) == 4 + 9 + 1
+
+
+@pytest.mark.parametrize("out", ["in", "in/review"])
+def test_outputs_and_the_checklist_are_not_read_as_documents(out):
+    Path("in/older").mkdir(parents=True)
+    shutil.copy("contract.txt", "in")
+    Path("in/list.txt").write_text("Which law governs disputes?")
+    Path("in/labels.json").write_text("{}")
+    for place in ("in/older", out, out):
+        assert run("in", "-q", "in/list.txt", *OFFLINE, "--out", place) == 0
+    assert column("document", Path(out)) == ["contract.txt"]
+
+
+def test_a_file_that_cannot_be_read_is_a_gap():
+    Path("old.doc").write_text("A contract in a format that cannot be read.")
+    assert run(".", "-q", "checklist.csv", *OFFLINE) == 1
+    assert column("status")[12:] == ["Not reviewed"] * 12
+
+
+@pytest.mark.parametrize("ran_before", [False, True])
+@pytest.mark.parametrize("name", ["answers.xlsx", "report.html"])
+def test_a_users_file_is_never_overwritten(sim, capsys, name, ran_before):
+    OUT.mkdir()
+    if ran_before:
+        run(*JOB, *OFFLINE)
+    (OUT / name).write_text("My notes")
+    assert run(*JOB, *on(sim)) == 2
+    assert ((OUT / name).read_text(), sim.requests) == ("My notes", [])
+    assert "Move or rename it" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (JOB, "--model"),
+        (["lost.pdf", *JOB, *OFFLINE], "no file or folder lost.pdf"),
+        (["contract.txt", "-q", "lost.csv", *OFFLINE], "checklist lost.csv"),
+        ([*JOB, "--model", "sonnet"], "Name the provider"),
+        ([*JOB, "--model", "nobody:model"], "nobody"),
+        ([*JOB, "--model", "anthropic:claude-sonnet-4-6"], "ANTHROPIC_API_KEY"),
+        ([*JOB, "--model", "local", "--base-url", "localhost"], "--base-url must be a URL"),
+        ([*JOB, "--model", "local", "--base-url", "SIM"], "--context-limit"),
+        ([*JOB, "--model", "local", "--base-url", "SIM", "--context-limit", 32_000, "--max-cost", 1], "--price"),
+        ([*JOB, *OFFLINE, "--max-cost", "nan"], "--max-cost"),
+        ([*JOB, *OFFLINE, "--price", "3"], "--price"),
+        ([*JOB, *OFFLINE, "--pack", 0], "--pack"),
+        ([*JOB, *OFFLINE, "--out", "contract.txt"], "is a file"),
+    ],
+)
+def test_bad_usage_is_one_line_and_leaves_nothing(sim, capsys, arguments, cause):
+    assert run(*(sim.url if argument == "SIM" else argument for argument in arguments)) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert (OUT.exists(), sim.requests) == (False, [])
+
+
+def test_the_estimate_needs_no_key_and_prices_packing(sim, capsys):
+    assert main(["estimate", *JOB, *on(sim)]) == 0
+    figures = {line[:24].strip(): line[24:] for line in capsys.readouterr().out.splitlines()}
+    assert (figures["Calls"], sim.requests, OUT.exists()) == ("13", [], False)
+    assert "Cost" in figures
+    Path("contract.txt").write_text((DEMO / "contract.txt").read_text() * 50)
+    assert main(["estimate", *JOB, "--model", "anthropic:claude-sonnet-4-6", "--max-cost", "0.001"]) == 1
+    assert "With --pack 8" in capsys.readouterr().out
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+@pytest.mark.slow
+def test_a_whole_process_prints_to_any_code_page_and_closes_its_store(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    process = subprocess.run(
+        [sys.executable, "-m", "forkreduce", "run", *JOB, *OFFLINE, "-o", "Łódź"], capture_output=True
+    )
+    assert process.returncode == 0
+    assert "\\u0141ód\\u017a" in process.stdout.decode("cp1252")
+    assert [path.name for path in Path("Łódź").glob("calls.db*")] == ["calls.db"]
+
+
+@pytest.mark.parametrize("command", ["run", "estimate"])
+def test_a_window_with_no_room_names_the_options(sim, capsys, command):
+    assert main([command, *JOB, *on(sim), "--context-limit", "500"]) == 2
+    assert "Raise --context-limit" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("option", "limit"), [("--max-cost", 0.001), ("--max-tokens", 5)])
+def test_a_limit_that_was_met_is_named_and_no_problem_goes_uncounted(sim, capsys, option, limit):
+    for number in range(9):
+        Path(f"{number}.doc").write_text("Old")
+    assert run(*Path().glob("*.doc"), *JOB, *on(sim), option, limit) == 1
+    *_, more, advice = capsys.readouterr().err.splitlines()
+    assert more == f"forkreduce: The page lists {len(sheet(OUT, 'Needs attention')) - 8} more problems."
+    assert advice.startswith(f"forkreduce: {option} ")
+
+
+def test_help_loads_no_reader_writer_or_provider():
+    heavy = "{'anthropic', 'openai', 'openpyxl', 'jinja2', 'pypdfium2'} & set(sys.modules)"
+    shown = python(f"import sys, forkreduce.cli as cli; print(cli.main(['run', '--help']), {heavy})").stdout
+    assert "--max-cost" in shown
+    assert shown.endswith("0 set()\n")
+
+
+@pytest.mark.parametrize("module", ["click", "openpyxl"])
+@pytest.mark.slow
+def test_a_missing_extra_is_one_line(module):
+    start = f"import forkreduce.cli as cli; sys.exit(cli.main({['run', *JOB, *OFFLINE]}))"
+    process = python(f"import sys; sys.modules[{module!r}] = None; {start}")
+    [line] = process.stderr.splitlines()
+    assert (process.returncode, line.endswith('pip install ".[cli]"')) == (2, True)
+
+
+def test_a_refused_key_stops_the_run_and_stays_out_of_the_outputs(sim, capsys, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-simulated-secret-0123456789")
+    sim.faults = lambda _: Status(401, f"Invalid key {key}")
+    assert run(*JOB, *on(sim)) == 1
+    assert (len(sim.requests), set(column("status"))) == (1, {"Failed"})
+    assert key not in capsys.readouterr().err
+    assert not any(key.encode() in path.read_bytes() for path in OUT.iterdir())
