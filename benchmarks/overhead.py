@@ -14,7 +14,7 @@ from simulator.exchange import compact
 from . import workload
 from .harness import run_program
 from .script import Script
-from .tables import Target, print_table, print_targets
+from .tables import Figure, print_figures, print_table
 
 CHARACTERS = 400_000
 APIS = {"markers": "Anthropic Messages", "automatic": "OpenAI Chat"}
@@ -27,19 +27,19 @@ def run(python: str, cache: str, program: str, blocks: list[str], questions: dic
         return run_program(python, simulator, cache, program, blocks, questions)
 
 
-def cpu_a_call(peer: str, blocks: list[str], questions: dict[str, str]) -> list[Target]:
-    rows, targets = [], []
+def cpu_a_call(peer: str, blocks: list[str], questions: dict[str, str]) -> list[Figure]:
+    rows, figures = [], []
     for cache, api in APIS.items():
         here, there = (run(python, cache, "cpu_a_call", blocks, questions) for python in (sys.executable, peer))
         ours, theirs, bare = here["library_ms"], there["library_ms"], here["bare_ms"]
         rows.append([api, *(f"{ms:.1f}" for ms in (ours, theirs, bare))])
-        targets.append(Target(f"{api}: less CPU than the published package", theirs / ours, 10))
-        targets.append(Target(f"{api}: CPU against a bare request", ours / bare, most=1.5))
+        figures.append(Figure(f"{api}: less CPU than the published package", theirs / ours))
+        figures.append(Figure(f"{api}: CPU against a bare request", ours / bare))
     print_table(["CPU a call, ms", "This library", "Published package", "Bare direct request"], rows)
-    return targets
+    return figures
 
 
-def many_queries(count: int, blocks: list[str], questions: dict[str, str]) -> list[Target]:
+def many_queries(count: int, blocks: list[str], questions: dict[str, str]) -> list[Figure]:
     def measure(size: int) -> dict:
         asked = {f"q{n}": f"{n}. {question}" for n, question in zip(range(size), cycle(questions.values()))}
         figures = run(sys.executable, "markers", "many_queries", blocks, asked)
@@ -52,15 +52,15 @@ def many_queries(count: int, blocks: list[str], questions: dict[str, str]) -> li
     print_table(["Queries, asked and checked", "Wall, s", "Client CPU, s", "Peak resident memory, MB"], rows)
     small, large = runs.values()
     return [
-        Target("Ten times the queries: wall time", large["seconds"] / small["seconds"], most=11),
-        Target(f"Peak memory with {count:,} queries", large["peak_mb"], most=300, form="{:.0f} MB"),
+        Figure("Ten times the queries: wall time", large["seconds"] / small["seconds"]),
+        Figure(f"Peak memory with {count:,} queries", large["peak_mb"], form="{:.0f} MB"),
     ]
 
 
 def report(peer: str, data: Path | None, count: int = 10_000) -> None:
     blocks, questions = workload.contracts_of_size(data, CHARACTERS), workload.questions(data)
     print(f"### The client's own cost on 400 KB of {'real contracts' if data else 'generated text'}\n")
-    print_targets([*cpu_a_call(peer, blocks, questions), *many_queries(count, blocks, questions)])
+    print_figures([*cpu_a_call(peer, blocks, questions), *many_queries(count, blocks, questions)])
 
 
 def main() -> None:

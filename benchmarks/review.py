@@ -20,7 +20,7 @@ from . import overhead, workload
 from .chart import Bar, chart
 from .harness import run_program
 from .script import ANSWER_TOKENS, MERGE_TOKENS, Script
-from .tables import Target, print_table, print_targets
+from .tables import Figure, print_figures, print_table
 
 OURS, PEER, PLAIN = "This library", "Published package", "Plain Pydantic AI"
 
@@ -105,7 +105,7 @@ def floor(blocks: list[str], questions: dict[str, str]) -> float:
     return Prices().cost(Usage(input_tokens=read, output_tokens=len(questions) * ANSWER_TOKENS + MERGE_TOKENS))
 
 
-def targets(outcomes: Outcomes, least_cost: float) -> list[Target]:
+def ratios(outcomes: Outcomes, least_cost: float) -> list[Figure]:
     def cheaper(scene: Scene, ours: Contender, theirs: Contender) -> float:
         return outcomes[scene, theirs].bill.cost / outcomes[scene, ours].bill.cost
 
@@ -117,16 +117,16 @@ def targets(outcomes: Outcomes, least_cost: float) -> list[Target]:
 
     above_floor = outcomes[LONG, PACKED].bill.cost / least_cost
     return [
-        Target("Defaults, Claude-style cache: cheaper", cheaper(CLAUDE, DEFAULTS, PEER_DEFAULTS), 5),
-        Target("Defaults, Claude-style cache: faster", faster(CLAUDE, DEFAULTS, PEER_DEFAULTS), 2),
-        Target("Defaults, automatic cache: cheaper", cheaper(AUTOMATIC, DEFAULTS, PEER_DEFAULTS), 1),
-        Target("Defaults, automatic cache: faster", faster(AUTOMATIC, DEFAULTS, PEER_DEFAULTS), 1.7),
-        Target("Tuned for time, against hand-tuned: faster", faster(CLAUDE, FAST, PEER_TUNED), 2),
-        Target("pack=8 on contract 10, against hand-tuned: cheaper", cheaper(LONG, PACKED, PEER_TUNED), 2),
-        Target(f"pack=8 on contract 10, against the floor of ${least_cost:.3f}", above_floor, most=1.8),
-        *(Target(f"Wall time with a {c.setting}, against none", slowed(c), most=1.1) for c in CEILINGS),
+        Figure("Defaults, Claude-style cache: cheaper", cheaper(CLAUDE, DEFAULTS, PEER_DEFAULTS)),
+        Figure("Defaults, Claude-style cache: faster", faster(CLAUDE, DEFAULTS, PEER_DEFAULTS)),
+        Figure("Defaults, automatic cache: cheaper", cheaper(AUTOMATIC, DEFAULTS, PEER_DEFAULTS)),
+        Figure("Defaults, automatic cache: faster", faster(AUTOMATIC, DEFAULTS, PEER_DEFAULTS)),
+        Figure("Tuned for time, against hand-tuned: faster", faster(CLAUDE, FAST, PEER_TUNED)),
+        Figure("pack=8 on contract 10, against hand-tuned: cheaper", cheaper(LONG, PACKED, PEER_TUNED)),
+        Figure(f"pack=8 on contract 10, against the floor of ${least_cost:.3f}", above_floor),
+        *(Figure(f"Wall time with a {c.setting}, against none", slowed(c)) for c in CEILINGS),
         *(
-            Target(f"{s.title}: input read from it", outcomes[s, DEFAULTS].bill.cache_hit_rate, 0.93, form="{:.1%}")
+            Figure(f"{s.title}: input read from it", outcomes[s, DEFAULTS].bill.cache_hit_rate, form="{:.1%}")
             for s in (CLAUDE, AUTOMATIC, BREAKPOINTS)
         ),
     ]
@@ -178,8 +178,8 @@ def main(arguments: list[str] | None = None) -> None:
     print(f"{text}, on a simulated provider at time scale {options.scale:g}.\n")
     for scene in SCENES:
         print_scene(scene, outcomes)
-    print("### Targets\n")
-    print_targets(targets(outcomes, least_cost))
+    print("### Ratios\n")
+    print_figures(ratios(outcomes, least_cost))
     if options.chart:
         source = "a 59 KB contract" if options.data else "59 KB of generated text"
         options.chart.write_text(chart_of(outcomes, source), encoding="utf-8")

@@ -137,6 +137,7 @@ class ModelCaller:
         self.replies = StoredReplies(settings.store, prefix, transport.identity)
         self.gate = WarmupGate() if settings.warmup else None
         self._rank = rank
+        self._hold_ids = map(f"{uuid4().hex[:12]}-{{}}".format, itertools.count())
         self._opens_early = settings.warmup == "first_token" and transport.caches_at_first_token
         self.waits_for_first_reply = bool(settings.warmup) and not self._opens_early
         self._forecast = Forecast(prefix, transport)
@@ -217,7 +218,7 @@ class ModelCaller:
         window = self.settings.window
         if window and (overflow := window.overflow(self.prefix, query)):
             return self.unsent(query, overflow)
-        hold_id = uuid4().hex[:16]
+        hold_id = next(self._hold_ids)
         held: list[Limits] = []
         sent: list[QueryResult[T]] = []
         try:

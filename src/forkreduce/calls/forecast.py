@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 
 from pydantic_ai.usage import RequestUsage
 
@@ -19,6 +20,8 @@ from .transport import Transport
 
 _TEMPLATE_TOKENS = 1000
 """Room for what a provider adds to a prompt: role markers, and its own words about tools."""
+_PRICED_TOKENS = 100
+"""Bounds are priced in steps of so many tokens, since looking a price up is slow."""
 
 
 class Forecast:
@@ -28,6 +31,7 @@ class Forecast:
         self._prefix = prefix
         self._transport = transport
         self._prefix_tokens_at_most = prefix.bytes + _TEMPLATE_TOKENS
+        self._cost_at_most = cache(transport.pricer.at_most)
         self._latest_cost: float | None = None
         self._is_cached = False
 
@@ -50,12 +54,18 @@ class Forecast:
         usage = result.usage
         detail = result.failure.detail if result.failure else {}
         cost = float(usage.cost or 0)
-        cache = result.cache_hit_tokens, usage.cache_write_tokens
         free_tokens = 0 if self._transport.meters_cache_reads else result.cache_hit_tokens
         is_capped = policy.budget and policy.budget.max_cost is not None
         return Outcome(
             id,
-            spent=Spend(usage.requests, usage.input_tokens, usage.output_tokens, cost, *cache),
+            spent=Spend(
+                usage.requests,
+                usage.input_tokens,
+                usage.output_tokens,
+                cost,
+                result.cache_hit_tokens,
+                usage.cache_write_tokens,
+            ),
             lost_cost=self._likely_cost(result) if is_capped and detail.get(REPLY_LOST) else 0.0,
             rate_tokens=usage.total_tokens - free_tokens,
             got_reply=bool(usage.total_tokens),
@@ -70,7 +80,9 @@ class Forecast:
         models = self._transport.model_count
         if output_tokens is None:
             return Spend(1, input_tokens * models, math.inf, math.inf)
-        cost = 0 if budget.max_cost is None else self._transport.pricer.at_most(input_tokens, output_tokens)
+        cost = 0.0
+        if budget.max_cost is not None:
+            cost = self._cost_at_most(math.ceil(input_tokens / _PRICED_TOKENS) * _PRICED_TOKENS, output_tokens)
         return Spend(1, input_tokens * models, output_tokens * models, cost * models)
 
     def _likely_cost(self, lost: QueryResult) -> float:
