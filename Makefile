@@ -10,7 +10,7 @@ test: .venv/.dev
 	$(BIN)/pytest
 
 quick: .venv/.dev
-	$(BIN)/pytest -q -n auto -m "not server and not slow"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not server and not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check

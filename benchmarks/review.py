@@ -61,21 +61,21 @@ PEER_TUNED = Contender(PEER, "marker, concurrency 64", {"marker": True, "concurr
 GATHER = Contender(PLAIN, "marker and gather", program="gather")
 WARMED = Contender(PLAIN, "marker, one call, then gather", {"first_alone": True}, "gather")
 ONE_CALL = Contender(PLAIN, "everything in one call", program="one_call")
-CEILINGS = [
-    Contender(OURS, "ceiling of a billion tokens", _TOKENS),
-    Contender(OURS, "ceiling of $10", _DOLLARS),
-    Contender(OURS, "ceiling of $10, max_tokens=2000", {**_DOLLARS, "model_settings": {"max_tokens": 2000}}),
+BUDGETS = [
+    Contender(OURS, "budget of a billion tokens", _TOKENS),
+    Contender(OURS, "budget of $10", _DOLLARS),
+    Contender(OURS, "budget of $10, max_tokens=2000", {**_DOLLARS, "model_settings": {"max_tokens": 2000}}),
 ]
-PEER_CEILING = Contender(PEER, "ceiling of a billion tokens", _TOKENS)
+PEER_BUDGET = Contender(PEER, "budget of a billion tokens", _TOKENS)
 
 CLAUDE = Scene("Contract 06, Claude-style cache", "06", "markers")
-CAPPED = Scene("Contract 06, Claude-style cache, with a distant ceiling", "06", "markers")
+CAPPED = Scene("Contract 06, Claude-style cache, with a distant budget", "06", "markers")
 LONG = Scene("Contract 10, Claude-style cache", "10", "markers")
 AUTOMATIC = Scene("Contract 06, automatic cache", "06", "automatic")
 BREAKPOINTS = Scene("Contract 06, GPT-5.6-style cache", "06", "breakpoints")
 SCENES = {
     CLAUDE: [DEFAULTS, FAST, PACKED, PEER_DEFAULTS, PEER_TUNED, GATHER, WARMED, ONE_CALL],
-    CAPPED: [*CEILINGS, PEER_CEILING],
+    CAPPED: [*BUDGETS, PEER_BUDGET],
     LONG: [DEFAULTS, PACKED, PEER_TUNED, WARMED, ONE_CALL],
     AUTOMATIC: [DEFAULTS, WIDER, PEER_DEFAULTS, PEER_WIDER],
     BREAKPOINTS: [DEFAULTS, PEER_DEFAULTS],
@@ -124,7 +124,7 @@ def ratios(outcomes: Outcomes, least_cost: float) -> list[Figure]:
         Figure("Tuned for time, against hand-tuned: faster", faster(CLAUDE, FAST, PEER_TUNED)),
         Figure("pack=8 on contract 10, against hand-tuned: cheaper", cheaper(LONG, PACKED, PEER_TUNED)),
         Figure(f"pack=8 on contract 10, against the floor of ${least_cost:.3f}", above_floor),
-        *(Figure(f"Wall time with a {c.setting}, against none", slowed(c)) for c in CEILINGS),
+        *(Figure(f"Wall time with a {c.setting}, against none", slowed(c)) for c in BUDGETS),
         *(
             Figure(f"{s.title}: input read from it", outcomes[s, DEFAULTS].bill.cache_hit_rate, form="{:.1%}")
             for s in (CLAUDE, AUTOMATIC, BREAKPOINTS)

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -21,6 +22,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVERS & set(item.fixturenames):
             item.add_marker("server")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else every full collection searches all the imported SDKs again.
 
 
 def missing(what):

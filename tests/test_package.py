@@ -40,6 +40,7 @@ def test_the_public_names():
     assert sorted(forkreduce.__all__) == sorted(f"{SPECIFIED} {ADDED}".split())
 
 
+@pytest.mark.slow
 def test_importing_loads_no_extra():
     extras = {"temporalio", "openai", "anthropic", "psycopg", "pypdfium2", "click", "jinja2", "openpyxl"}
     assert (
@@ -54,6 +55,7 @@ def test_the_commands_help_does_not_load_pydantic_ai():
     assert "pydantic_ai" not in run.stderr
 
 
+@pytest.mark.slow
 def test_a_missing_extra_gives_a_one_line_hint():
     run = python("-c", "import sys, forkreduce; sys.modules['openai'] = None; forkreduce.openai_compatible_model('m')")
     assert run.stderr.splitlines()[-1].endswith('pip install ".[openai]"')

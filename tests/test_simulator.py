@@ -318,6 +318,7 @@ def test_the_cache_outlives_the_callers_event_loop(sim):
     assert sim.bill.cache_read_tokens > 10_000
 
 
+@pytest.mark.slow
 def test_the_log_does_not_hold_the_documents(sim):
     def post(n):
         content = f"{documents(100_000)}\nRent {n}?"
@@ -333,6 +334,7 @@ def test_the_log_does_not_hold_the_documents(sim):
     assert sim.requests[-1].body["messages"][0]["content"].endswith("Rent 99?")
 
 
+@pytest.mark.slow
 async def test_serves_from_another_process():
     command = [sys.executable, "-m", "simulator"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[1]) as server:

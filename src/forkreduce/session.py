@@ -313,7 +313,7 @@ class SessionFactory:
         if self._output_mode == "native":
             is_able = all(member.profile.get("supports_json_schema_output") for member in members(self.model))
             require_argument(is_able, f'{name} has no native output. Use output_mode="tools" or "prompted".')
-        budget = lowest_budget(limits.policy.budget for limits in self.settings.budgets)
+        budget = lowest_budget(limits.policy.budget for limits in self.settings.limits)
         if budget.max_cost is not None and self.bare_transport.pricer.of_tokens(1, 0) is None:
             message = f"max_cost needs a price, and none is known for {name}. Give Policy(price=Price(input, output))."
             raise ForkReduceError(message, code="no_price")

@@ -4,6 +4,7 @@ import json
 import random
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic_ai.exceptions import ModelHTTPError
@@ -49,6 +50,7 @@ def check(output, *, documents):
     return [CheckFailure("faulty", "faulty", "$")] if output.text.startswith("faulty") else []
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(ROUNDS, st.integers(1, 6), st.sampled_from(["drop", "needs_review"]), st.booleans(), st.integers())
 def test_every_query_is_accounted_for_exactly_once(rounds, max_batch, on_failure, retries, seed):

@@ -65,6 +65,7 @@ async def test_a_hint_beyond_max_wait_stops_the_run(sim, cache):
     assert "asks to wait over 300 s" in result.answers["q50"].failure.message
 
 
+@pytest.mark.slow
 @every_api
 async def test_a_provider_that_admits_four_calls_loses_no_question(sim, cache):
     sim.max_in_flight, sim.respond = 4, held_until(lambda: any(record.fault for record in sim.requests))
@@ -132,6 +133,7 @@ async def test_one_question_that_is_too_long_fails_alone(sim, cache):
     assert [(failure.query_id, failure.code) for failure in result.failures] == [("long", "context_overflow")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [Status(503), Drop(), Status(400, "Unknown parameter: 'seed'.")], ids=str)
 @pytest.mark.parametrize("warmup", [True, False])
 async def test_the_same_fault_on_everything_stops_the_run(sim, fault, warmup):

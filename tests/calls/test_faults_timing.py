@@ -41,6 +41,7 @@ async def test_a_retry_hint_pauses_every_call(budget):
     assert not [start for start in respond.starts if 2 <= start < 17]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hint", [15, 0.01, None])
 @pytest.mark.parametrize("throttled_from", [0, 5])
 @in_virtual_time

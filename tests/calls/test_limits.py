@@ -136,3 +136,27 @@ async def test_the_estimate_knows_what_other_sessions_have_spent():
 def test_limits_that_could_not_hold_are_refused(options, message):
     with pytest.raises(ForkReduceError, match=message):
         session_of(Script(), **options)
+
+
+@in_virtual_time
+async def test_a_session_that_is_always_busy_starves_no_other():
+    script, limits = Script(taking(1)), Limits(Policy(concurrency=2))
+    early, late = (session_of(script, limits=limits, warmup=False) for _ in range(2))
+
+    async def keep_busy():
+        while now() < 100:
+            await early.fork(questions(4))
+
+    busy = asyncio.gather(keep_busy(), keep_busy())
+    await asyncio.sleep(5)
+    await late.fork(questions(4))
+    assert now() < 15
+    await busy
+
+
+@in_virtual_time
+async def test_retry_after_is_obeyed_where_the_shared_limits_would_not_wait_so_long():
+    respond = failing(http(429, 30), lambda call: now() < 5)
+    session = session_of(Script(respond), limits=Limits(Policy(max_wait=10)), policy=Policy(retries=1))
+    assert (await session.ask(questions(1)[0])).status == "ok"
+    assert respond.starts == [0, 31]

@@ -88,3 +88,31 @@ def test_no_misread_amount_is_verified(right, wrong):
     replies = reply(wrong, f"fee is ${wrong:,} a year"), reply(wrong, f"fee is ${right:,} a year")
     result, _ = run(*replies, source=f"The fee is ${right:,} a year.")
     assert result.verified("q") == (right == wrong)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"answer": "Assignment is allowed"}, {"answer": "Assignment is allowed."}),
+        ({"answer": True}, {"answer": True, "detail": "It may not."}),
+    ],
+)
+def test_rewording_is_no_correction_of_a_lost_negation(first, second):
+    result, _ = run(reply("", "The Customer may assign") | first, reply("", "The Customer may not assign") | second)
+    assert not result.verified("q")
+
+
+def test_a_stray_clause_number_in_a_quote_costs_one_repair():
+    answer = "$50,000, with a confidence of 0.9"
+    result, script = run(reply(answer, "Section 4. Liability is capped at $50,000"), reply(answer, "capped at $50,000"))
+    assert result.complete and len(script.calls) == 2
+
+
+def test_a_subclass_may_make_apply_async():
+    class Logging(CitationRepair):
+        async def apply(self, original, updated, failures):
+            return super().apply(original, updated, failures)
+
+    script = Script(lambda call: reply("Norway", "the law of Norway" if call.continues else "Norwegian law"))
+    plan = script.session(documents=SOURCE, outputs=[Reply]).map([Query("Well?", Reply)])
+    assert plan.check(CitationCheck(), repair=Logging()).run_sync().complete

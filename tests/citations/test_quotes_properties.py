@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -78,6 +79,7 @@ def reworded(draw, passage):
     return changed.split()
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(words, st.data())
 def test_a_changed_word_or_digit_never_verifies(passage, data):

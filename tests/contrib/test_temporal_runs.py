@@ -316,6 +316,38 @@ async def test_an_outage_of_the_store_loses_no_reply(method, cluster):
     assert (result.complete, result.usage.requests, len(script.calls), len(failures)) == (True, 4, 4, 4)
 
 
+async def test_replies_that_arrive_during_a_whole_outage_are_not_paid_for_again(cluster):
+    class Down(InMemoryMessageStore):
+        is_down, refused = False, 0
+
+        async def put(self, key, payload):
+            self.refuse(key)
+            return await super().put(key, payload)
+
+        async def get(self, key):
+            self.refuse(key)
+            return await super().get(key)
+
+        def refuse(self, key):
+            self.refused += self.is_down and key.startswith("reply:")
+            if self.is_down:
+                self.is_down = self.refused < 7
+                raise OSError("The store at secret-address is down.")
+
+    async def respond(call):
+        if len(script.calls) == 4 and not call.ids:
+            cluster.store.is_down = True
+        await until(lambda: len(script.calls) >= 4)
+
+    script, cluster.store = Script(respond), Down()
+    async with cluster.worker(script.model, lambda session: asking(session, 4).reduce(output=Rows), warmup=False):
+        handle = await cluster.start(documents=LEASE)
+        result = await handle.result()
+    assert (result.complete, result.usage.requests, len(script.calls)) == (True, 5, 5)
+    [history] = await histories(cluster.client, handle.id)
+    assert "secret-address" not in history.to_json()
+
+
 async def test_hooks_may_keep_state_and_use_the_clock_and_large_replies_stay_out_of_the_history(cluster):
     seen = []
 

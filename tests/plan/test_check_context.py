@@ -45,13 +45,14 @@ async def test_its_calls_count_against_the_budget():
     assert sum(result.verified(name) for name in result.answers) <= 1
 
 
-async def test_an_answer_is_not_verified_by_a_check_whose_call_failed():
+@pytest.mark.parametrize(("on_failure", "status"), [("needs_review", "needs_review"), ("drop", "dropped")])
+async def test_an_answer_is_not_verified_by_a_check_whose_call_failed(on_failure, status):
     def respond(call):
         if call.question == "judge question 1":
             raise ModelHTTPError(400, "scripted")
 
-    result = await Script(respond).session().map(questions(1)).check(judged).run()
-    assert (result.answers["q1"].status, result.verified("q1")) == ("needs_review", False)
+    result = await Script(respond).session().map(questions(1)).check(judged, on_failure=on_failure).run()
+    assert (result.answers["q1"].status, result.verified("q1")) == (status, False)
     assert [(issue.code, issue.query_id) for issue in result.issues] == [("http_400", "q1"), ("check_unanswered", "q1")]
 
 

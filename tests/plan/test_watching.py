@@ -74,6 +74,7 @@ async def test_closing_a_stream_inside_its_loop_ends_the_loop():
         await anext(aiter(stream))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pack", [1, 3])
 @in_virtual_time
 async def test_cancelling_at_any_step_leaves_nothing_behind_and_the_session_usable(pack):

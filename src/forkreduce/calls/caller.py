@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Protocol, cast
 from uuid import uuid4
@@ -22,6 +22,7 @@ from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permane
 from ..types.policy import Policy
 from ..types.query import BatchQuery, Query, QueryResult
 from ..types.text import estimate_tokens
+from .errors import REPLY_LOST
 from .estimating import estimate_queries
 from .executor import Executor, LocalExecutor, retry_of
 from .forecast import Forecast
@@ -43,7 +44,9 @@ T = TypeVar("T", bound=BaseModel)
 
 OnAnswer = Callable[[QueryResult], Awaitable[None]]
 
-_CANCELLED = permanent("cancelled", "The request was cancelled before its reply came.", reply_lost=True)
+_CANCELLED = replace(
+    permanent("cancelled", "The request was cancelled before its reply came."), detail={REPLY_LOST: True}
+)
 
 
 class Caller(Protocol):
@@ -77,16 +80,18 @@ class CallSettings:
 
     policy: Policy
     executor: Executor
-    budgets: Sequence[Limits]
-    """Every attempt counts against these, whatever the executor."""
-    paced: Sequence[Limits]
-    """Those among them whose concurrency, rates and pauses hold too, whatever the executor."""
+    limits: Sequence[Limits]
+    """Every attempt counts against the budgets of these, whatever the executor."""
+    always_paced: bool
+    """The user gave `limits=`, so their concurrency, rates and pauses hold too. Otherwise those are the executor's."""
     warmup: Warmup = True
     pack: int = 1
     store: Store | None = None
     window: Window | None = None
     """Where documents are split, the window that no request may pass."""
     owner: str = ""
+    unwritten: dict[str, bytes] = field(default_factory=dict)
+    """Entries that wait for the store to take a write. Until then they are replayed from here."""
 
     @classmethod
     def of(cls, policy: Policy | None, limits: Limits | None, executor: Executor | None) -> CallSettings:
@@ -102,25 +107,15 @@ class CallSettings:
             policy = policy or executor.policy
         shared = shared or Limits(policy)
         policy = policy or shared.policy
-        budgets, paced = [shared], [limits] if limits else []
-        paces_itself = limits is not None and _pace(policy) not in (_pace(Policy()), _pace(limits.policy))
-        has_own_budget = policy.budget is not None and policy.budget != shared.policy.budget
-        if paces_itself or has_own_budget:
-            # First, so that a call which waits for the session's own limits holds none of the shared ones.
-            budgets.insert(0, Limits(policy if has_own_budget else replace(policy, budget=None)))
-        if paces_itself:
-            paced.append(budgets[0])
         executor = executor or LocalExecutor(policy, limits=shared)
         require_hook(executor, "An executor", "run_query")
-        return cls(policy, executor, budgets, paced)
+        # The session's own come first, so that a call which waits for them holds none of the shared ones.
+        own = [Limits(policy)] if policy != shared.policy and (limits or policy.budget) else []
+        return cls(policy, executor, [*own, shared], always_paced=limits is not None)
 
     @property
     def concurrency(self) -> int:
-        return self.budgets[-1].policy.concurrency
-
-
-def _pace(policy: Policy) -> tuple[int | None, ...]:
-    return policy.concurrency, policy.requests_per_minute, policy.tokens_per_minute
+        return self.limits[-1].policy.concurrency
 
 
 class ModelCaller:
@@ -134,7 +129,7 @@ class ModelCaller:
         self.transport = transport
         self.settings = settings
         self.policy = settings.policy
-        self.replies = StoredReplies(settings.store, prefix, transport.identity)
+        self.replies = StoredReplies(settings.store, settings.unwritten, prefix, transport.identity)
         self.gate = WarmupGate() if settings.warmup else None
         self._rank = rank
         self._hold_ids = map(f"{uuid4().hex[:12]}-{{}}".format, itertools.count())
@@ -198,7 +193,7 @@ class ModelCaller:
                 result = await self.settings.executor.run_query(self.session, query)
             result = _charged_in_full(result, pending.attempts)
         except Exception as error:
-            if not pending.deadline.expired():  # A user's executor or budget policy raised.
+            if not pending.interruption.expired():  # A user's executor or budget policy raised.
                 scope.abort(error)
             result = self._cut_short(query, pending)
         finally:
@@ -236,12 +231,14 @@ class ModelCaller:
     async def _acquire(self, query: Query, pending: PendingQuery, hold_id: str, held: list[Limits]) -> Failure | None:
         """Wait for each of the limits, adding it to `held`. Gives the reason if the request must not be sent."""
         pacing = [pending.pacing] if pending.pacing else []
-        # Work under way goes first, so that answers and documents finish instead of all being half done.
+        # Earlier runs and work under way go first, so that answers and documents finish instead of all being half done.
         is_new = not (pending.attempts or query.history or isinstance(query, BatchQuery))
-        for limits in dict.fromkeys([*self.settings.budgets, *pacing]):
-            is_paced = limits is pending.pacing or limits in self.settings.paced
+        for limits in dict.fromkeys([*self.settings.limits, *pacing]):
+            is_paced = limits is pending.pacing or self.settings.always_paced
             hold = self._forecast.hold(hold_id, query, limits.policy, is_paced, self.settings.owner)
-            if refusal := pending.scope.stopped or await limits.acquire(hold, (self._rank, is_new)):
+            if refusal := pending.scope.stopped or await limits.acquire(
+                hold, (pending.scope.number, self._rank, is_new)
+            ):
                 return refusal
             held.append(limits)
         if pending.pacing and pending.replies_before is None:

@@ -36,7 +36,7 @@ def estimate_queries(caller: ModelCaller, queries: Sequence[Query], reply_tokens
         packed if pack > 1 else single,
         packing_saves=None if single.cost is None or packed.cost is None else single.cost - packed.cost,
         pack=pack,
-        budget=lowest_budget(limits.budget_left for limits in caller.settings.budgets),
+        budget=lowest_budget(limits.budget_left for limits in caller.settings.limits),
         assumptions=("four bytes a token", "nothing is cached or stored yet"),
     )
 

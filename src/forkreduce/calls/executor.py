@@ -100,6 +100,8 @@ class LocalExecutor:
             delay = 0.0
             if tries.hints > _TRUSTED_HINTS:
                 delay = self._backoff(tries.hints - _TRUSTED_HINTS, result.query_id)
+            if not pause_for(failure, self.limits.policy):  # Shared limits may allow less than this policy does.
+                delay = max(delay, hint)
             tries.waited += max(hint, delay)
             return delay if may_wait and tries.waited <= policy.max_wait else None
         # A provider that answers other calls is only full, and that is no fault of this query.

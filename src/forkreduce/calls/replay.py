@@ -30,14 +30,13 @@ _VERSION = 1
 class StoredReplies:
     """The paid replies of one prefix and model. Without a store it keeps nothing, and finds nothing."""
 
-    def __init__(self, store: Store | None, prefix: Prefix, model_identity: str) -> None:
+    def __init__(self, store: Store | None, unwritten: dict[str, bytes], prefix: Prefix, model_identity: str) -> None:
         self.store = store
         self._prefix = prefix
         self._model_identity = model_identity
         self._has_noted_prefix = False
         self._being_asked: dict[str, Waiters] = {}
-        self._unwritten: dict[str, bytes] = {}
-        """Entries that wait for the store to take a write. Until then this session replays them from here."""
+        self._unwritten = unwritten
         self._has_warned = False
 
     def _key(self, query: Query) -> str:
@@ -113,11 +112,13 @@ class StoredReplies:
                 raise ForkReduceError(
                     "A Store's put must keep the payload under the key that it is given.", code="bad_store"
                 )
-            while self._unwritten:
-                key, payload = self._unwritten.popitem()
-                await store.put(key, payload)
         except Exception as error:
             self._unwritten.setdefault(key, payload)
+            self._warn(error)
+            return
+        try:
+            await write_waiting(store, self._unwritten)
+        except Exception as error:
             self._warn(error)
 
     def _warn(self, error: Exception) -> None:
@@ -148,6 +149,17 @@ class StoredReplies:
         record = {"version": _VERSION, "instructions": prefix.instructions, "documents": documents}
         self._unwritten[f"prefix:{prefix.hash}"] = json_bytes(record)
         self._unwritten[documents] = json_bytes({"version": _VERSION, "text": text})
+
+
+async def write_waiting(store: Store, unwritten: dict[str, bytes]) -> None:
+    """Write the entries that the store has refused so far. One that it refuses again goes on waiting."""
+    while unwritten:
+        key, payload = unwritten.popitem()
+        try:
+            await store.put(key, payload)
+        except BaseException:
+            unwritten.setdefault(key, payload)
+            raise
 
 
 def _reply_in(key: str, payload: bytes) -> Reply:

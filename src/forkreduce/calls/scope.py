@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Listener = Callable[[Event], None]
+
+_numbers = itertools.count()
 
 
 @dataclass
@@ -50,6 +53,8 @@ class RunScope:
     """One run: a plan, a `fork`, a corpus. A run that a hook starts is a child of the run around it."""
 
     def __init__(self, listeners: Sequence[Listener] = ()) -> None:
+        self.number = next(_numbers)
+        """Runs that compete for the same limits are served in this order."""
         self.parent: RunScope | None = None
         self.listeners = list(listeners)
         self.stopped: Failure | None = None
@@ -126,7 +131,7 @@ class RunScope:
         """While the block runs, a stop ends it with `TimeoutError`, and `session.run_once` belongs to this query."""
         token = _current.set(pending)
         try:
-            async with pending.deadline:
+            async with pending.interruption:
                 self._pending[pending] = None
                 yield
         finally:
@@ -159,7 +164,7 @@ class PendingQuery:
     """A query that is with its executor. Stopping a run interrupts these, and never the plan around them."""
 
     scope: RunScope
-    deadline: asyncio.Timeout = field(default_factory=lambda: asyncio.timeout(None))
+    interruption: asyncio.Timeout = field(default_factory=lambda: asyncio.timeout(None))
     attempts: list[QueryResult] = field(default_factory=list)
     pacing: Limits | None = None
     """The limits whose concurrency, rates and pauses its attempts obey. `LocalExecutor` sets them."""
@@ -169,8 +174,8 @@ class PendingQuery:
     warms_cache: bool = False
 
     def interrupt(self) -> None:
-        if not self.deadline.expired():
-            self.deadline.reschedule(0)
+        if not self.interruption.expired():
+            self.interruption.reschedule(0)
 
 
 _current: ContextVar[RunScope | PendingQuery | None] = ContextVar("forkreduce", default=None)

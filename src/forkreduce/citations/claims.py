@@ -39,7 +39,9 @@ def claim_of(output: object, steps: Steps, names: Sequence[str]) -> str:
     for place, node in nodes.items():
         if node is None or not place or fields_of(node) or isinstance(node, list | tuple | set | frozenset | Mapping):
             continue
-        is_bookkeeping = place[-1] in names or "source_ids" in place or _generated(nodes[place[:-1]], place[-1])
+        is_bookkeeping = (
+            place[-1] in (*names, "found") or "source_ids" in place or _generated(nodes[place[:-1]], place[-1])
+        )
         if not is_bookkeeping and not any(place[:depth] in others for depth in range(len(place) + 1)):
             stated.append(str(node))
     return " ".join(stated)

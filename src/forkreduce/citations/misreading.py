@@ -8,10 +8,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
+from decimal import Decimal
 
-_NUMBER = re.compile(r"\d+(?:[,.'\xa0\u202f]\d{3}(?!\d))*(?:[.,]\d+)?")
+_TOKEN = re.compile(r"\d+(?:[,.'\xa0\u202f]\d{3}(?!\d))*(?:[.,]\d+)?|[^\W\d_]+")
 _THOUSANDS_MARK = re.compile(r"[,.'\xa0\u202f](?=\d{3}(?!\d))")
-_WORD = re.compile(r"[^\W\d_]+")
+_VERDICT = re.compile(r"\b(?:true|false|yes|no)\b")
 _NEGATION = re.compile(
     r"\b(?:no|not(?! limited to)|non|none|never|neither|nor|cannot|nothing|without(?! limitation)|unless|except)\b"
     r"|n['’]t\b",
@@ -24,11 +25,11 @@ _UP_TO_NINETEEN = (
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _MONTHS = "january february march april may june july august september october november december"
 _VALUES = {
-    **{word: str(value) for value, word in enumerate(_UP_TO_NINETEEN.split())},
-    **{word: f"{value}0" for value, word in enumerate(_TENS.split(), 2)},
-    **{word: str(value) for value, word in enumerate(_MONTHS.split(), 1)},
-    **{word: word for word in ("hundred", "thousand", "million", "billion")},
+    **{word: value for value, word in enumerate(_UP_TO_NINETEEN.split())},
+    **{word: value * 10 for value, word in enumerate(_TENS.split(), 2)},
+    **{word: value for value, word in enumerate(_MONTHS.split(), 1)},
 }
+_SCALES = {"hundred": 100, "k": 1000, "thousand": 1000, "m": 10**6, "million": 10**6, "bn": 10**9, "billion": 10**9}
 
 
 @dataclass(frozen=True)
@@ -46,44 +47,57 @@ class Requote:
     def supports(self, claim: str, *, is_confirmed: bool) -> bool:
         """Whether a claim that was made with the old quote can stand with the new one.
 
-        A claim with no figure shows nothing either way, so the model must have confirmed it.
+        A claim that takes no figure from the new quote shows nothing either way, so the model must have confirmed it.
         """
         if not claim.strip():
             return True
-        stated = figures(claim).keys()
-        if self._changes_negation or not stated <= figures(self.new).keys() or self._is_misread_in(claim):
+        if self._changes_negation or self._is_misread_in(claim):
             return False
-        return bool(stated) or is_confirmed
+        return is_confirmed or bool(figures(claim) & figures(self.new))
 
-    def is_corrected(self, old_claim: str, new_claim: str) -> bool:
-        """Whether the model changed its claim in the way that the new quote calls for."""
-        if old_claim == new_claim or self._is_misread_in(new_claim):
+    def is_corrected(self, old_claim: str, new_claim: str, *, is_confirmed: bool) -> bool:
+        """Whether the model changed its claim in the way that the new quote calls for. Rewording it is not enough."""
+        if _TOKEN.findall(old_claim.lower()) == _TOKEN.findall(new_claim.lower()) or self._is_misread_in(new_claim):
             return False
-        unsupported = figures(old_claim) - figures(self.new)
-        return not self._misread_figures or not unsupported or bool(unsupported - figures(new_claim))
+        old_verdicts, new_verdicts = (_VERDICT.findall(claim.lower()) for claim in (old_claim, new_claim))
+        if self._changes_negation and old_verdicts:
+            return old_verdicts[:1] != new_verdicts[:1]
+        if self._changes_negation:
+            return is_confirmed or _negations(old_claim) != _negations(new_claim)
+        return is_confirmed or old_verdicts != new_verdicts or self._is_misread_in(old_claim)
 
     @property
-    def _misread_figures(self) -> Counter[str]:
+    def _misread_figures(self) -> Counter[Decimal]:
         return figures(self.old) - figures(self.new)
 
     @property
     def _changes_negation(self) -> bool:
-        return len(_NEGATION.findall(self.old)) != len(_NEGATION.findall(self.new))
+        return _negations(self.old) != _negations(self.new)
 
     def _is_misread_in(self, claim: str) -> bool:
         return bool((figures(claim) - figures(self.new)) & self._misread_figures)
 
 
-def figures(text: str) -> Counter[str]:
-    """The numbers in a text, in one spelling. English number words and months count as their numbers."""
-    found = Counter(_plain_number(number) for number in _NUMBER.findall(text))
-    for word in _WORD.findall(text):
-        # In lower case, "may" is the verb.
-        if word != "may" and word.lower() in _VALUES:
-            found[_VALUES[word.lower()]] += 1
-    return found
+def _negations(text: str) -> int:
+    return len(_NEGATION.findall(text))
 
 
-def _plain_number(number: str) -> str:
-    whole, _, fraction = _THOUSANDS_MARK.sub("", number).replace(",", ".").partition(".")
-    return f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".removesuffix(".")
+def figures(text: str) -> Counter[Decimal]:
+    """The numbers in a text, by value. English number words and months count as their numbers."""
+    found: list[Decimal] = []
+    follows_number = False
+    for token in _TOKEN.findall(text):
+        word, count = token.lower(), len(found)
+        if token[0].isdecimal():
+            found.append(_plain_number(token))
+        elif word in _SCALES and follows_number:
+            found[-1] *= _SCALES[word]
+            continue
+        elif word in _VALUES and token != "may":  # In lower case, "may" is the verb.
+            found.append(Decimal(_VALUES[word]))
+        follows_number = len(found) > count
+    return Counter(found)
+
+
+def _plain_number(number: str) -> Decimal:
+    return Decimal(_THOUSANDS_MARK.sub("", number).replace(",", "."))

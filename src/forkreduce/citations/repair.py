@@ -184,7 +184,7 @@ class _Requoted:
 
     @property
     def is_corrected(self) -> bool:
-        return self.requote.is_corrected(self.old_claim, self.new_claim)
+        return self.requote.is_corrected(self.old_claim, self.new_claim, is_confirmed=self.is_confirmed)
 
     def failure(self) -> CheckFailure:
         old, new = quoted(self.requote.old), quoted(self.requote.new)

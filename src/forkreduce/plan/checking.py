@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -24,16 +24,20 @@ from .steps import CheckStep, named
 
 T = TypeVar("T", bound=BaseModel)
 
+UNANSWERED = CheckFailure("check_unanswered", "A check needed the model, and got no answer from it.", "$")
+
 _BY_SEVERITY: tuple[OnFailure, ...] = ("fail", "drop", "needs_review")
 
 
-class Checker:
+class CheckRunner:
     """Runs checks on the outputs of one query. It is the `CheckContext` that those checks get."""
 
     def __init__(self, caller: Caller, scope: RunScope, query: Query) -> None:
         self.query = query
         self.failures: list[Failure] = []
         """Those of the calls that checks have made."""
+        self.unanswered: list[CheckStep] = []
+        """The steps that made those calls. Such a check has verified nothing, whatever it returned."""
         self._caller = caller
         self._scope = scope
         self._numbers = itertools.count(1)
@@ -41,8 +45,17 @@ class Checker:
     async def run(self, step: CheckStep, output: BaseModel) -> list[CheckFailure]:
         """The faults that the step's check finds in the output."""
         context = {"context": self} if step.takes_context else {}
+        failures_before = len(self.failures)
         faults = await resolved(step.check(output, documents=self._caller.prefix.documents, **context))
+        if len(self.failures) > failures_before:
+            self.unanswered.append(step)
         return list(faults or ())
+
+    def unmatched(self, output: BaseModel, spans: Container[str], known: list[CheckFailure]) -> list[CheckFailure]:
+        """The quotes that were not found, and that no check has reported. Without documents there is no telling."""
+        if not self._caller.prefix.documents.documents:
+            return []
+        return unmatched_quotes(output, spans, self._scope.citation_fields, known)
 
     async def ask(self, query: Query[T], /) -> QueryResult[T]:
         [query] = named([query], self._caller.prefix, lambda: f"{self.query.id}:check:{next(self._numbers)}")
@@ -51,13 +64,6 @@ class Checker:
         if result.failure:
             self.failures.append(replace(result.failure, query_id=self.query.id))
         return result
-
-    @property
-    def faults(self) -> list[CheckFailure]:
-        """A check that got no reply has verified nothing, whatever it returned."""
-        if not self.failures:
-            return []
-        return [CheckFailure("check_unanswered", "A check needed the model, and got no answer from it.", "$")]
 
 
 class Checking:
@@ -71,7 +77,7 @@ class Checking:
         self._caller = caller
         self._scope = scope
         self._steps = () if result.output is None else steps
-        self._checker = Checker(caller, scope, result.query)
+        self._runner = CheckRunner(caller, scope, result.query)
         self._repairs = 0
         self._revealed: list[CheckFailure] = []
         self._inherited = result.check_failures
@@ -95,7 +101,9 @@ class Checking:
         failing = []
         for step, faults, output in checked:
             if output is not self._output:  # A later repair may have undone what this check passed.
-                faults = await self._checker.run(step, self._output)
+                faults = await self._runner.run(step, self._output)
+            if step in self._runner.unanswered:
+                faults = [*faults, UNANSWERED]
             if faults:
                 failing.append((step.on_failure, faults))
         was_repaired = bool(self._repairs) or self._output is not original
@@ -115,14 +123,14 @@ class Checking:
         return faults
 
     async def _check_and_mend(self, step: CheckStep) -> list[CheckFailure]:
-        faults = await self._checker.run(step, self._output)
+        faults = await self._runner.run(step, self._output)
         if not faults or not isinstance(step.repair, Mending):
             return faults
         mended = await resolved(step.repair.mend(self._output, faults, documents=self._caller.prefix.documents))
         if mended == self._output:
             return faults
         self.result = replace(self.result, output=mended)
-        return await self._checker.run(step, self._output)
+        return await self._runner.run(step, self._output)
 
     async def _ask_for_repair(self, repair: Repair, faults: list[CheckFailure]) -> bool:
         """False if the call, or taking its reply in, failed."""
@@ -142,7 +150,8 @@ class Checking:
             if isinstance(repair, Revising):
                 output, self._revealed = repair.revise(self._output, reply.output, faults)
             else:
-                output, self._revealed = await resolved(repair.apply(self._output, reply.output, faults)), []
+                output, self._revealed = repair.apply(self._output, reply.output, faults), []
+            output = await resolved(output)
         except Exception as error:
             self.failures.append(permanent("repair_apply", describe(error), query_id=query_id))
             return False
@@ -151,16 +160,15 @@ class Checking:
 
     def _conclude(self, failing: list[tuple[OnFailure, list[CheckFailure]]], was_repaired: bool) -> None:
         result = self.result
-        faults = [fault for _, found in failing for fault in found] + self._inherited + self._checker.faults
-        if self._caller.prefix.documents.documents:
-            faults += unmatched_quotes(result.output, result.spans, self._scope.citation_fields, faults)
+        faults = [fault for _, found in failing for fault in found] + self._inherited
+        faults += self._runner.unmatched(self._output, result.spans, faults)
         action: OnFailure = min(
             (on_failure for on_failure, _ in failing), key=_BY_SEVERITY.index, default="needs_review"
         )
         result.check_failures = faults
         result.needs_review = bool(faults) and action == "needs_review"
         result.dropped = action == "drop"
-        self.failures += self._checker.failures
+        self.failures += self._runner.failures
         if action == "fail":
             message = f"{result.query_id} still fails its check: {faults[0].message}"
             result.failure = permanent("check_failed", message, query_id=result.query_id)

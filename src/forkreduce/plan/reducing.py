@@ -12,13 +12,12 @@ from ..calls.scope import RunScope
 from ..calls.waiting import resolved
 from ..types.actions import Accept, Fail, RequireReason, Retry
 from ..types.checks import CheckFailure
-from ..types.citations import unmatched_quotes
 from ..types.documents import Span
 from ..types.failures import Failure, invalid, permanent
 from ..types.outputs import DiscardExplanations
 from ..types.query import Query, QueryResult
 from ..types.reports import ReduceOutcome, ReduceReport
-from .checking import Checker, locate
+from .checking import UNANSWERED, CheckRunner, locate
 from .inputs import Inputs
 from .joining import can_join, joined, without_rows_citing
 from .prompts import reasons_tail, unanswered_note
@@ -144,11 +143,11 @@ class Reducing:
     async def _faults_in(self, output: BaseModel) -> list[CheckFailure]:
         """The merge may be joined from several replies, so it is checked again as a whole."""
         query = Query(self._step.instructions, self._step.output, f"reduce-r{self._round}", round=self._round)
-        checker = Checker(self._caller, self._scope, query)
-        faults = [fault for step in self._tree.checks for fault in await checker.run(step, output)] + checker.faults
-        if self._caller.prefix.documents.documents:
-            faults += unmatched_quotes(output, self.spans, self._scope.citation_fields, faults)
-        return faults
+        runner = CheckRunner(self._caller, self._scope, query)
+        faults = [fault for step in self._tree.checks for fault in await runner.run(step, output)]
+        if runner.unanswered:
+            faults.append(UNANSWERED)
+        return faults + runner.unmatched(output, self.spans, faults)
 
     async def _carry_out(self, action: object, pass_number: int) -> bool:
         """True if there is a new merge to decide on."""

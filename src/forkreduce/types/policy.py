@@ -30,8 +30,8 @@ class Budget:
     ) -> dict[str, tuple[float, float]]:
         """For each limit that is set, by name: how much of it these totals use, and the limit."""
         totals = (requests, input_tokens, output_tokens, input_tokens + output_tokens, cost)
-        ceilings = zip(vars(self).items(), totals, strict=True)
-        return {name: (used, ceiling) for (name, ceiling), used in ceilings if ceiling is not None}
+        limits = zip(vars(self).items(), totals, strict=True)
+        return {name: (used, limit) for (name, limit), used in limits if limit is not None}
 
 
 @dataclass(frozen=True)

@@ -202,7 +202,7 @@ async def start_run(
         outputs: The workers' output types.
         arguments: Keywords for the recipe, as plain JSON data.
         instructions: Added to the workers' instructions.
-        budget: Ceilings for this run. Those of the workers' policy hold too.
+        budget: Limits for this run. Those of the workers' policy hold too.
         task_queue: The workers' task queue.
         id: The workflow's id. It is random by default.
         worker_timeout: Seconds to wait for a worker before giving up, with nothing started.

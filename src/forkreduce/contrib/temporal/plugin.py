@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import Unpack
@@ -19,7 +20,6 @@ from ...calls.limits import Limits
 from ...plan.plan import Plan
 from ...session import Options, SessionFactory
 from ...types.errors import ArgumentError, ForkReduceError, require_argument, require_hook
-from ...types.failures import describe
 from ...types.policy import lowest_budget
 from .heartbeat import with_heartbeats
 from .records import CANCELLED, Admission, DocumentDone, RunEntries
@@ -77,27 +77,35 @@ class ForkReducePlugin(SimplePlugin):
 
     @activity.defn(name=ADMIT_ACTIVITY)
     async def _admit(self, key: str) -> Admission:
-        try:
-            return (await self._load(key)).admission()
-        except ForkReduceError as error:
-            return Admission(error.message, error.code)
+        with self._reporting_store_faults(key):
+            try:
+                return (await self._load(key)).admission()
+            except ForkReduceError as error:
+                return Admission(error.message, error.code)
 
     @activity.defn(name=DOCUMENT_ACTIVITY)
     async def _run_document(self, key: str, number: int) -> DocumentDone:
-        try:
+        with self._reporting_store_faults(key):
             return await with_heartbeats(self._review(key, number))
-        except ApplicationError:
-            raise
-        except Exception as error:
-            # A plan's own faults are in its result, so this is the store's. Only its class goes into the history.
-            logger.warning("A document will be tried again. %s", describe(error))
-            self._runs.pop(key, None)
-            delay = timedelta(seconds=min(60, 2 ** activity.info().attempt / 4))
-            raise ApplicationError(f"The store failed: {type(error).__name__}", next_retry_delay=delay) from None
 
     @activity.defn(name=CANCEL_ACTIVITY)
     async def _cancel(self, key: str) -> None:
-        await RunEntries(self._store, key).put_stop(CANCELLED)
+        with self._reporting_store_faults(key):
+            await RunEntries(self._store, key).put_stop(CANCELLED)
+
+    @contextmanager
+    def _reporting_store_faults(self, key: str) -> Iterator[None]:
+        """A plan's own faults are in its result, so what is raised is the store's. Its text may hold a password."""
+        try:
+            yield
+        except ApplicationError:
+            raise
+        except Exception as error:
+            cause = error.message if isinstance(error, ForkReduceError) else type(error).__name__
+            logger.warning("The store failed, so the work will be tried again. %s", cause)
+            self._runs.pop(key, None)
+            delay = timedelta(seconds=min(60, 2 ** min(activity.info().attempt, 10) / 4))
+            raise ApplicationError(f"The store failed: {type(error).__name__}", next_retry_delay=delay) from None
 
     async def _review(self, key: str, number: int) -> DocumentDone:
         if key not in self._runs:

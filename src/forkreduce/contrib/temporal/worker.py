@@ -15,6 +15,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ...calls.prefix import digest
+from ...calls.replay import write_waiting
 from ...calls.scope import RunScope
 from ...corpus import Recipe, plan_of
 from ...plan.across_documents import merge_documents, merge_step
@@ -39,7 +40,7 @@ _MOST_QUERIES = 10_000
 """A document's result is one entry in the store."""
 _POLL_SECONDS = 0.5
 _STORE_TRIES = 10
-"""Attempts, over about three minutes, before a store that cannot be read ends a document."""
+"""Attempts, over about three minutes, before a reply that cannot be read from the store ends a document."""
 _FLUSH_SECONDS = 5
 
 _SHUTTING_DOWN = permanent("worker_stopped", "The worker is shutting down.")
@@ -94,7 +95,8 @@ class WorkerRun:
             finally:
                 watching.cancel()
                 with suppress(TimeoutError):  # The next attempt would count the calls that are left as lost.
-                    await asyncio.wait_for(self._factory.settings.budgets[0].flush(), _FLUSH_SECONDS)
+                    await asyncio.wait_for(self._factory.settings.limits[0].flush(), _FLUSH_SECONDS)
+        await self._write_waiting_replies()
         self._raise_if_unfinished(scope)
         await self._exchange_stop()
         document = self._document(number, _with_call(result, earlier) if earlier else result, failure)
@@ -147,6 +149,15 @@ class WorkerRun:
             self._scope.stop(cause, interrupt=cause.code == CANCELLED.code)
         elif own and own.code != "store_error":
             await self._entries.put_stop(own)
+
+    async def _write_waiting_replies(self) -> None:
+        """Replies that the store refused are in this process alone, so the attempt stays until it has taken them."""
+        settings = self._factory.settings
+        while settings.unwritten and settings.store is not None:
+            try:
+                await write_waiting(settings.store, settings.unwritten)
+            except Exception:
+                await asyncio.sleep(_POLL_SECONDS)
 
     def _raise_if_unfinished(self, scope: RunScope) -> None:
         """These two stops are this worker's own, so another attempt can finish the document."""
