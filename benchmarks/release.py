@@ -1,10 +1,11 @@
 """One benchmark on an earlier commit and on this checkout, taking turns on the same machine."""
 
 import argparse
-import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
+import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -20,10 +21,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as earlier:
         archive = subprocess.run(["git", "archive", options.commit], cwd=ROOT, check=True, capture_output=True)
         subprocess.run(["tar", "x"], cwd=earlier, input=archive.stdout, check=True)
-        for name, tree in [(options.commit, Path(earlier)), ("This checkout", ROOT)] * options.rounds:
+        sides = [(options.commit, Path(earlier), python_for(Path(earlier))), ("This checkout", ROOT, sys.executable)]
+        for name, tree, python in sides * options.rounds:
             print(f"\n# {name}", flush=True)
-            command = [sys.executable, "-m", f"benchmarks.{options.benchmark}", *options.arguments]
-            subprocess.run(command, cwd=tree, env={**os.environ, "PYTHONPATH": str(tree / "src")}, check=True)
+            subprocess.run([python, "-m", f"benchmarks.{options.benchmark}", *options.arguments], cwd=tree, check=True)
+
+
+def python_for(tree: Path) -> Path:
+    """An interpreter with the tree's source and this one's packages. `PYTHONPATH` would also reach the peer's."""
+    home = tree / ".venv"
+    venv.create(home, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", vars={"base": home}))
+    (packages / "earlier.pth").write_text(f"{tree / 'src'}\n{sysconfig.get_path('purelib')}\n")
+    return home / "bin" / "python"
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from .calls.executor import Executor, LocalExecutor
 from .calls.limits import Limits
 from .calls.models import openai_compatible_model
 from .chunks import MapReduceResult, map_reduce
-from .citations import CitationCheck, CitationRepair
+from .citations import AskAgain, CitationCheck, CitationRepair, ClaimCheck, SecondLook
 from .corpus import Corpus, Recipe
 from .files import load, split_text
 from .plan.gapfill import AcceptLeads, GapFill, LeadPolicy, LeadReport, Scope
@@ -41,6 +41,7 @@ __all__ = [
     "AcceptUncovered",
     "Action",
     "AnswerReady",
+    "AskAgain",
     "Block",
     "Budget",
     "BudgetReport",
@@ -53,6 +54,7 @@ __all__ = [
     "Citation",
     "CitationCheck",
     "CitationRepair",
+    "ClaimCheck",
     "ContextEstimateWarning",
     "ContextWarning",
     "Corpus",
@@ -105,6 +107,7 @@ __all__ = [
     "RunFinished",
     "RunResult",
     "Scope",
+    "SecondLook",
     "Session",
     "Span",
     "Store",

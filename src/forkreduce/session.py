@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Literal, Unpack, cast
 
@@ -19,6 +20,7 @@ from .calls.limits import Limits
 from .calls.models import members, resolve_model, takes_tools
 from .calls.packing import PackingCaller
 from .calls.prefix import OutputMode, Prefix
+from .calls.pricing import Pricer
 from .calls.scope import PendingQuery, RunScope, enclosing_scope, pending_query
 from .calls.transport import Instrument, LiveTransport, Transport
 from .calls.warmup import Warmup
@@ -255,6 +257,7 @@ class SessionFactory:
         self._show_meta = (show_meta,) if isinstance(show_meta, str) else tuple(show_meta)
         self._instrument = instrument
         self._ranks = itertools.count()
+        self._side_models: dict[str, Model] = {}
         self.settings = replace(CallSettings.of(policy, limits, executor), warmup=warmup, pack=pack)
         self.bare_prefix = self.prefix([])
         """The prefix without documents."""
@@ -286,9 +289,43 @@ class SessionFactory:
         return Prefix(index, instructions, self.outputs, self._output_mode, has_packs=self.settings.pack > 1)
 
     def _single_session(self, prefix: Prefix, settings: CallSettings) -> Session:
-        caller = ModelCaller(prefix, self._transport(prefix), settings, rank=next(self._ranks))
+        callers: dict[tuple[type, object], Caller] = {}
+
+        def side_caller(output: type[BaseModel], model: Model | str | None) -> Caller:
+            key = output, model if isinstance(model, str) else id(model)
+            if key not in callers:
+                callers[key] = self._side_caller(output, model, settings)
+            return callers[key]
+
+        caller = ModelCaller(prefix, self._transport(prefix), settings, next(self._ranks), side_caller)
         caller.session = Session(self.model, PackingCaller(caller) if settings.pack > 1 else caller, caller)
         return caller.session
+
+    def _side_caller(self, output: type[BaseModel], model: Model | str | None, settings: CallSettings) -> Caller:
+        """The caller of a check's short questions: one output type, no documents, and perhaps another model."""
+        side = copy(self)
+        side.outputs = (output,)
+        side.settings = replace(settings, warmup=False, pack=1, window=None)
+        if isinstance(model, str):  # Resolved once, since each resolution opens a new connection pool.
+            model = self._side_models[model] = self._side_models.get(model) or resolve_model(model)
+        if model is not None and model is not self.model:
+            side._use_model(resolve_model(model))
+        # For some models Pydantic AI always explains its own tags first, which would be a quarter of so short a call.
+        side._model_settings = {"framing_announcement": "when_needed", **side._model_settings}
+        side.bare_prefix = side.prefix([])
+        side.bare_transport = side._transport(side.bare_prefix)
+        side._require_able_model()
+        return side._single_session(side.bare_prefix, side.settings).caller
+
+    def _use_model(self, model: Model) -> None:
+        """The session's output mode, settings and window were chosen for its own model, and may not suit this one."""
+        self.model = model
+        self._output_mode = "tools" if takes_tools(model) else "prompted"
+        self._model_settings = {name: value for name, value in self._model_settings.items() if name == "max_tokens"}
+        policy = self.settings.policy
+        is_listed = Pricer(model, None).of_tokens(1, 0) is not None
+        policy = replace(policy, price=None if is_listed else policy.price, context_limit=None)
+        self.settings = replace(self.settings, policy=policy)
 
     def _split_session(self, whole: Prefix, window: Window, settings: CallSettings) -> Session:
         # The window is enforced on these prefixes, so they need no warnings about it.

@@ -70,6 +70,8 @@ async def test_another_questions_choice_fails_its_check_and_is_asked_again(secon
     def respond(call):
         if call.wants == "Summary":
             return {"findings": [{"title": "All", "text": "All.", "source_ids": call.ids}]}
+        if call.wants == "SupportVerdict":
+            return {"supported": True}
         return {"found": True, "answer": second_try if call.continues else "red", "citations": TERM}
 
     script = Script(respond)

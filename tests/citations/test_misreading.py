@@ -12,7 +12,7 @@ from tests.support import Script
 
 SOURCE = (
     "This Agreement is made on 3 March 2021. Liability is capped at $50,000. The Customer may not assign it. "
-    "Notice is fifty days. Under clause 12 the law of Norway governs."
+    "Notice is fifty days. For 12 years the law of Norway governs."
 )
 
 
@@ -79,7 +79,7 @@ def test_a_right_answer_with_a_slip_in_its_quote_is_repaired_at_once():
 
 
 def test_an_answer_without_figures_stands_once_the_model_has_confirmed_it():
-    result, script = run(reply("Norway", "clause 21 the law of Norway"), reply("Norway", "clause 12 the law of Norway"))
+    result, script = run(reply("Norway", "21 years the law of Norway"), reply("Norway", "12 years the law of Norway"))
     assert result.complete and len(script.calls) == 3
 
 

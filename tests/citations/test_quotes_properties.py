@@ -51,7 +51,7 @@ def source_of(data, passage):
 def test_typographic_changes_are_located(passage, data):
     documents, written = source_of(data, passage)
     mended = mend(cite(typeset(data, passage, RESPELLINGS)), documents)
-    assert codes(mended, documents) == []
+    assert codes(mended, documents) in ([], ["no_evidence"])
     found = " ".join(span.text for span in spans_of(mended, documents))
     assert " ".join(found.split()).strip('“”"') == " ".join(written).strip('“”"')
 
@@ -98,7 +98,7 @@ def test_check_locate_and_mend_agree_on_any_text(text, noise, data):
     source = documents.blocks["b1"].text
     start = data.draw(st.integers(0, len(source)))
     output = cite(data.draw(st.sampled_from([source[start:], source[:start], source[start:].upper(), noise])))
-    verified = not codes(output, documents)
+    verified = codes(output, documents) in ([], ["no_evidence"])
     assert verified == bool(CHECK.locate(output, documents=documents))
     mended = mend(output, documents)
     if verified or mended != output:

@@ -43,11 +43,17 @@ def column(name, out=OUT):
     return [row[name] for row in csv_rows(out)]
 
 
-def ask(sim, lines, respond):
+def is_question(request):
+    return not request.tail.startswith(("Merge the", "Do the passages", "The answer is that")) and (
+        "Summary" not in request.tail
+    )
+
+
+def ask(sim, lines, respond, *options):
     """Review the demo contract. `respond(request)` gives each answer's fields."""
     Path("list.txt").write_text(lines)
-    sim.respond = lambda request: request.reply(request.answer() if "Summary" in request.tail else respond(request))
-    return run("contract.txt", "-q", "list.txt", *on(sim))
+    sim.respond = lambda request: request.reply(respond(request) if is_question(request) else request.answer())
+    return run("contract.txt", "-q", "list.txt", *on(sim), *options)
 
 
 def test_the_demo(capsys):
@@ -84,9 +90,9 @@ def test_a_rerun_pays_only_for_a_new_question_and_the_summary(sim):
     assert (sim.requests, (OUT / "answers.csv").read_bytes()) == ([], table)
     header, rest = Path("checklist.csv").read_text().split("\n", 1)
     Path("checklist.csv").write_text(f"{header}\n,Who bears the risk of loss?,choice: Supplier | Customer\n{rest}")
-    sim.respond = lambda r: r.reply(r.answer() if "Summary" in r.tail else {**r.answer(), "answer": "Supplier"})
+    sim.respond = lambda r: r.reply({**r.answer(), "answer": "Supplier"} if is_question(r) else r.answer())
     assert run(*JOB, *on(sim)) == 0
-    assert [request.tail[:9] for request in sim.requests] == ["Who bears", "Merge the"]
+    assert [request.tail[:9] for request in sim.requests] == ["Who bears", "Do the pa", "Merge the"]
 
 
 def test_a_choice_outside_its_own_list_is_not_verified(sim):
@@ -94,7 +100,7 @@ def test_a_choice_outside_its_own_list_is_not_verified(sim):
     lines = "One? [choice: short | long]\nTwo? [choice: short | long]\nTen? [choice: red | long]"
     assert ask(sim, lines, lambda r: {"found": True, "answer": chosen[r.tails[0][:3]], "citations": [TERM]}) == 1
     assert column("status") == ["Unverified", "Unverified", "Quote verified"]
-    assert [row["status"].value for row in sheet(OUT, "Summary")] == column("status")
+    assert [row["status"].value for row in sheet(OUT, "Summary")] == ["Unverified", "Unverified", "Sources verified"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +148,7 @@ def test_options_reach_a_compatible_server(sim, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-simulated-secret")
     server = ["--model", "local:8b", "--base-url", f"{sim.url}/v1", "--context-limit", 32_000, "--price", "1,2"]
     assert run(*JOB, *server, "--instructions", "We act for the Customer.", "--pack", 8, "--store", "kept.db") == 0
-    assert len(sim.requests) < 12
+    assert len(list(filter(is_question, sim.requests))) < 6
     assert all("We act for the Customer." in json.dumps(request.body) for request in sim.requests)
     cost = CorpusResult.load(OUT / "run.json", outputs=OUTPUTS).usage.cost
     assert cost == pytest.approx((sim.bill.input_tokens + 2 * sim.bill.output_tokens) / 1e6)
@@ -239,7 +245,7 @@ def test_bad_usage_is_one_line_and_leaves_nothing(sim, capsys, arguments, cause)
 def test_the_estimate_needs_no_key_and_prices_packing(sim, capsys):
     assert main(["estimate", *JOB, *on(sim)]) == 0
     figures = {line[:24].strip(): line[24:] for line in capsys.readouterr().out.splitlines()}
-    assert (figures["Calls"], sim.requests, OUT.exists()) == ("13", [], False)
+    assert (figures["Calls"], sim.requests, OUT.exists()) == ("19", [], False)
     assert "Cost" in figures
     Path("contract.txt").write_text((DEMO / "contract.txt").read_text() * 50)
     assert main(["estimate", *JOB, "--model", "anthropic:claude-sonnet-4-6", "--max-cost", "0.001"]) == 1

@@ -88,7 +88,7 @@ def test_each_outcome_has_its_own_status(tmp_path, checked):
     assert (rows["invented"]["quotes"], rows["invented"]["unverified_quotes"]) == ("", "Cats are welcome.")
     assert rows["bare"]["note"] == "Left out of the summary."
     assert "no luck" in rows["broken"]["note"]
-    assert [row["status"].value for row in sheet(tmp_path, "Summary")] == ["Quote verified", "Unverified", "No quote"]
+    assert [row["status"].value for row in sheet(tmp_path, "Summary")] == ["Sources verified", "Unverified", "No quote"]
     assert [row["issue"].value for row in sheet(tmp_path, "Needs attention")] == [
         "1 question not answered",
         "1 answer unverified",
@@ -127,7 +127,7 @@ def test_a_finding_is_judged_by_the_entries_that_it_cites(tmp_path, checked, acr
     write_report(result, tmp_path)
     assert [result.verified(row) for row in result.merged.items] == [True, False]
     assert [(row["status"].value, row["quotes"].value) for row in sheet(tmp_path, "Summary")[:2]] == [
-        ("Quote verified", "runs for five years"),
+        ("Sources verified", "runs for five years"),
         ("Unverified", None),
     ]
 
@@ -249,7 +249,7 @@ def test_a_corpus_has_a_row_for_each_document_and_question(tmp_path):
         for question in ("q1", "q2")
     ]
     [theme] = sheet(tmp_path, "Summary")
-    assert (theme["status"].value, theme["answers"].value) == ("Quote verified", "b::q1, b::q2, a::q1, a::q2")
+    assert (theme["status"].value, theme["answers"].value) == ("Sources verified", "b::q1, b::q2, a::q1, a::q2")
     assert str(tmp_path) not in (tmp_path / "report.html").read_text() + (tmp_path / "answers.csv").read_text()
 
 

@@ -142,3 +142,12 @@ def test_a_corpus_opens_on_a_grid_that_leads_to_the_passage(show, tmp_path):
     page.locator(".corpus .trace").get_by_role("link", name="north: good").click()
     expect(page.locator(".review h1")).to_have_text("north")
     expect(page.locator("mark.current")).to_have_text("runs for five years")
+
+
+def test_a_closest_passage_leads_to_its_place_in_the_source(show):
+    session = Script(lambda _: {"quote": None, "block_id": None}).session(documents=LONG_LEASE)
+    page = show(session.map([Query("May pets be kept?", Claim)]).run_sync())
+    passage = page.locator(".block", has_text="No pets")
+    expect(passage).not_to_be_in_viewport()
+    page.locator(".closest a", has_text="No pets").click()
+    expect(passage).to_be_in_viewport()

@@ -12,6 +12,7 @@ from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
 from forkreduce.report import write_report
 from tests.formats import program
+from tests.report.test_report import csv_rows
 from tests.support import ROOT
 
 RELEASED = ROOT / "tests/formats/release-1"
@@ -61,8 +62,9 @@ def test_an_output_folder_is_reused_and_nothing_is_asked_again(tmp_path, monkeyp
     restore("output-calls.sql", "review/calls.db")
     Path("old.doc").write_text("Old")
     write_report(CorpusResult.load("review/run.json", outputs=OUTPUTS), "again")
-    assert main(["run", str(DEMO / "contract.txt"), "old.doc", "-q", str(DEMO / "checklist.csv"), "-m", "offline"]) == 1
+    job = [str(DEMO / "contract.txt"), "old.doc", "-q", str(DEMO / "checklist.csv"), "-m", "offline"]
+    assert main(["run", *job, "--second-look", "off"]) == 1
     assert CorpusResult.load("review/run.json", outputs=OUTPUTS).usage.requests == 0
-    released = (RELEASED / "output/answers.csv").read_bytes()
-    assert Path("review/answers.csv").read_bytes() == released
-    assert Path("again/answers.csv").read_bytes() == released
+    released = csv_rows(RELEASED / "output")
+    for folder in ("review", "again"):
+        assert [{name: row[name] for name in released[0]} for row in csv_rows(Path(folder))] == released

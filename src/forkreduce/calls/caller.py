@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelMessage
+from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage, RunUsage
 from typing_extensions import TypeVar
 
@@ -70,8 +71,14 @@ class Caller(Protocol):
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         """What asking them would spend. `warm` means that earlier calls of the plan have filled the cache."""
 
+    def without_documents(self, output: type[BaseModel], model: Model | str | None) -> Caller:
+        """A caller for short questions on the side, with the same instructions, limits and store."""
+
     def room(self) -> int | None:
         """Tokens that the model's window leaves beside the prefix, where that is known."""
+
+
+SideCallers = Callable[[type[BaseModel], Model | str | None], Caller]
 
 
 @dataclass(frozen=True)
@@ -124,7 +131,10 @@ class ModelCaller:
     session: Session
     """The session that a user's executor is handed. Its `run_once` leads back here."""
 
-    def __init__(self, prefix: Prefix, transport: Transport, settings: CallSettings, rank: int) -> None:
+    def __init__(
+        self, prefix: Prefix, transport: Transport, settings: CallSettings, rank: int, side: SideCallers
+    ) -> None:
+        self._side = side
         self.prefix = prefix
         self.transport = transport
         self.settings = settings
@@ -141,6 +151,9 @@ class ModelCaller:
 
     def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
         return self.prefix.starts(messages)
+
+    def without_documents(self, output: type[BaseModel], model: Model | str | None) -> Caller:
+        return self._side(output, model)
 
     def room(self) -> int | None:
         window = self.policy.context_limit or self.transport.context_window

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelMessage
+from pydantic_ai.models import Model
 from pydantic_ai.usage import RunUsage
 from typing_extensions import TypeVar
 
@@ -23,7 +24,7 @@ from .scope import RunScope
 from .transport import Reply
 
 if TYPE_CHECKING:
-    from .caller import ModelCaller, OnAnswer
+    from .caller import Caller, ModelCaller, OnAnswer
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -41,6 +42,9 @@ class PackingCaller:
 
     def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
         return self._inner.starts_with_prefix(messages)
+
+    def without_documents(self, output: type[BaseModel], model: Model | str | None) -> Caller:
+        return self._inner.without_documents(output, model)
 
     def room(self) -> int | None:
         return self._inner.room()

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, get_args
 
 from pydantic import BaseModel
 from pydantic_ai.models import Model
@@ -25,7 +25,7 @@ from ..types.text import counted
 from .inputs import documents_at
 from .questions import MAX_QUESTIONS, OUTPUTS, Answer, Question, Summary
 from .reading import read_checklist
-from .review import INSTRUCTIONS, review_plan
+from .review import INSTRUCTIONS, SecondLookAt, review_plan
 
 _MAX_TOKENS = 4096
 
@@ -37,6 +37,7 @@ class Checklist:
 
     Args:
         questions: `Question` objects, or plain strings.
+        second_look: Which answers a `SecondLook` judges: those that were `"found"`, `"all"`, or none with `"off"`.
 
     Attributes:
         outputs: The review's output types, for your own `Corpus` or session, and for loading a saved result.
@@ -46,7 +47,9 @@ class Checklist:
     outputs = OUTPUTS
     instructions = INSTRUCTIONS
 
-    def __init__(self, questions: Iterable[Question | str]) -> None:
+    def __init__(self, questions: Iterable[Question | str], *, second_look: SecondLookAt = "found") -> None:
+        require_argument(second_look in get_args(SecondLookAt), 'second_look must be "found", "all" or "off".')
+        self.second_look = second_look
         is_list = isinstance(questions, Iterable) and not isinstance(questions, str)
         require_argument(is_list, "questions must be a list. Checklist.load(path) reads a file.")
         listed = [each if isinstance(each, Question) else Question(each) for each in questions]
@@ -58,17 +61,17 @@ class Checklist:
         return f"Checklist({counted(len(self.questions), 'question')})"
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Checklist:
+    def load(cls, path: str | os.PathLike[str], *, second_look: SecondLookAt = "found") -> Checklist:
         """Read a text, CSV, XLSX or JSON file. A fault raises `ForkReduceError`, naming its place and its cause."""
         require_argument(isinstance(path, str | os.PathLike), "Checklist.load takes the path of a file.")
         path = Path(path).expanduser()
-        checklist = cls(read_checklist(path))
+        checklist = cls(read_checklist(path), second_look=second_look)
         checklist._path = path
         return checklist
 
     def recipe(self, session: Session) -> Plan[Answer, Summary]:
         """The review's plan on a session that was built with `outputs` and `instructions`."""
-        return review_plan(session, self.questions)
+        return review_plan(session, self.questions, self.second_look)
 
     async def run(
         self,

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
+from ..citations.ask_again import AskAgain
 from ..citations.check import CitationCheck
+from ..citations.claim_check import ClaimCheck
 from ..citations.repair import CitationRepair
+from ..citations.second_look import SecondLook
 from ..plan.plan import Plan
 from ..session import Session
 from ..types.actions import Accept, Retry
 from ..types.checks import CheckContext, CheckFailure
 from ..types.documents import DocumentIndex
-from ..types.query import Query, QueryResult
 from ..types.reports import ReduceReport
 from .questions import Answer, ChoiceAnswer, Question, Summary
 
@@ -26,48 +29,39 @@ _MERGE = (
 )
 
 
-def review_plan(session: Session, questions: Sequence[Question]) -> Plan[Answer, Summary]:
+SecondLookAt = Literal["found", "all", "off"]
+
+
+def review_plan(session: Session, questions: Sequence[Question], second_look: SecondLookAt) -> Plan[Answer, Summary]:
     """The plan for one document."""
-    return (
-        session.map([question.query() for question in questions])
-        .check(_AnswerCheck(), repair=_AskAgain())
-        .check(CitationCheck(), repair=CitationRepair())
-        .filter(lambda answer: answer.found)
-        .reduce(output=Summary, instructions=_MERGE, coverage=_CoverAll(), max_rounds=2)
-    )
+    plan = session.map([question.query() for question in questions])
+    plan = plan.check(CitationCheck(), repair=CitationRepair()).check(_AnswerCheck(), repair=AskAgain())
+    if second_look == "all":
+        plan = plan.check(SecondLook(answers="not_found"), repair=AskAgain())
+    if second_look != "off":
+        plan = plan.check(SecondLook())
+    found = plan.filter(lambda answer: answer.found)
+    return found.reduce(output=Summary, instructions=_MERGE, coverage=_CoverAll(), max_rounds=2)
 
 
 class _AnswerCheck:
-    """An answer must have a quote, agree with its own `found`, and be one of its question's choices."""
+    """`ClaimCheck`, and that an answer has a quote and is one of its choices. As one check, they cost one repair."""
 
     def applies_to(self, output: type) -> bool:
-        return issubclass(output, Answer)
+        return True
 
-    def __call__(self, output: Answer, *, documents: DocumentIndex, context: CheckContext) -> list[CheckFailure]:
-        faults = []
-        if output.found and all(citation.quote is None for citation in output.citations):
-            faults.append(CheckFailure("no_quote", "The answer quotes no passage.", "$"))
-        if not output.found and output.answer not in (None, ""):
-            message = "The reply gives an answer, and also says that nothing was found."
-            faults.append(CheckFailure("contradiction", message, "$"))
+    def __call__(
+        self, output: Answer | Summary, *, documents: DocumentIndex, context: CheckContext
+    ) -> list[CheckFailure]:
+        faults = ClaimCheck()(output, documents=documents, context=context)
+        if isinstance(output, Summary):
+            return faults
+        if output.found and not any(citation.quote for citation in output.citations):
+            faults.insert(0, CheckFailure("no_quote", "The answer quotes no passage.", "$"))
         choices = [choice.casefold() for choice in context.query.meta["choices"]]
         if isinstance(output, ChoiceAnswer) and output.answer and output.answer.strip().casefold() not in choices:
             faults.append(CheckFailure("not_a_choice", "The answer is not one of the question's choices.", "$"))
         return faults
-
-
-class _AskAgain:
-    max_rounds = 1
-
-    def build_query(self, result: QueryResult, failures: Sequence[CheckFailure], *, round_index: int) -> Query:
-        faults = " ".join(failure.message for failure in failures)
-        tail = f"Your answer failed its check. {faults} Give the whole answer again."
-        assert result.query is not None
-        return Query(tail, result.query.output, history=result.messages)
-
-    def apply(self, original: Answer, updated: Answer, failures: Sequence[CheckFailure]) -> Answer:
-        # A claim that is withdrawn under pressure stays for a person to judge, and does not turn into "not found".
-        return original if original.found and not updated.found else updated
 
 
 class _CoverAll:

@@ -52,6 +52,8 @@ _BROKEN_OVER_PAGES = re.compile(
     rf"{_MARGIN_LINES}(?=[a-zß-ÿа-я])"
 )
 _PAGE_REACH = 400
+# Files often lose the space after a clause's number, as in "22.1This Agreement".
+_CLAUSE_NUMBER = re.compile(r"(?<![^\s(])\d{1,3}(?:(?:\.\d{1,3})+\.?|\.)$")
 
 
 def is_unspaced(character: str) -> bool:
@@ -77,8 +79,18 @@ def is_boundary(text: str, offset: int) -> bool:
     cut = len(before)
     if shapes[max(cut - 1, 0) : cut + 1] == "aa":
         return False
+    if _starts_after_clause_number(text, offset):
+        return True
     joints = [(cut, joint) for joint in _JOINT.finditer(shapes)]
     if "\n" in shapes[max(cut - 3, 0) : cut + 3]:
         breaks = _BROKEN_OVER_PAGES.finditer(text, max(offset - _PAGE_REACH, 0), offset + _PAGE_REACH)
         joints += [(offset, joint) for joint in breaks]
     return not any(joint.start() <= at <= joint.end() for at, joint in joints) and not cuts_qualifier(text, offset)
+
+
+def _starts_after_clause_number(text: str, offset: int) -> bool:
+    """A capital must start a word of some length, so that the "M" of "2.5MW" or "1.5Million" does not count."""
+    word = re.match(r"A |[A-Z][a-z]+|[A-Z]{4,}", text[offset : offset + _REACH])
+    if not word or re.match(r"[MB]illion|Thousand|[KMGT][bw]|Bn|Mio|Mn", word[0], re.IGNORECASE):
+        return False
+    return bool(_CLAUSE_NUMBER.search(text, max(offset - _REACH, 0), offset))

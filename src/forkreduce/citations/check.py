@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
 
 from ..types.checks import CheckFailure
-from ..types.citations import USUAL_FIELDS, CitationFields, citations_in
+from ..types.citations import USUAL_FIELDS, CitationFields, Cited, citations_in
 from ..types.documents import DocumentIndex, Span
 from ..types.errors import require_argument
 from .nearest import nearest
 from .reading import Passage
 from .sources import Sources, has_words
+
+_SMALL = "a an and any are as at be by for from has have in is it its of on or shall such that the this to was will"
+_SMALL_WORDS = frozenset(_SMALL.split())
 
 
 @dataclass
@@ -38,12 +42,15 @@ class CitationCheck:
 
     def __call__(self, output: object, *, documents: DocumentIndex) -> list[CheckFailure]:
         sources = Sources.of(documents)
-        return [
-            CheckFailure(code, message, cited.path, cited.block_id or None, cited.quote)
-            for cited in citations_in(output, [self.fields])
-            if cited.quote is not None
-            for code, message in _faults(cited.quote, cited.block_id or "", sources)
-        ]
+        faults = []
+        for cited in citations_in(output, [self.fields]):
+            if cited.quote is None:
+                continue
+            if fault := next(_faults(cited.quote, cited.block_id or "", sources), None):
+                faults.append(CheckFailure(*fault, cited.path, cited.block_id or None, cited.quote))
+            elif weak := weak_quote(cited):
+                faults.append(weak)
+        return faults
 
     def applies_to(self, output: type) -> bool:
         """Whether a value of this type can hold citations."""
@@ -62,6 +69,16 @@ class CitationCheck:
             if passage := next(passages, None):
                 spans[cited.path] = passage.spans
         return spans
+
+
+def weak_quote(cited: Cited) -> CheckFailure | None:
+    """The fault of a quote such as "the", which any text has and which so shows nothing."""
+    words = re.findall(r"[^\s.,;:()\"'“”‘’]+", cited.quote or "")
+    # In capitals, "OR" may be a state and "A" an option.
+    if not words or any(word.lower() not in _SMALL_WORDS or (word.isupper() and len(word) < 3) for word in words):
+        return None
+    message = f"The quote {quoted(cited.quote)} is no evidence, as it says nothing by itself."
+    return CheckFailure("no_evidence", message, cited.path, cited.block_id or None, cited.quote)
 
 
 def quoted(text: str | None) -> str:

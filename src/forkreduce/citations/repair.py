@@ -16,8 +16,8 @@ from ..types.query import Query, QueryResult
 from ..types.text import clean_text
 from ..types.walk import Fields, Steps, declares, fields_of, path_of, rewrite, walk
 from .check import quoted
-from .claims import Values, claim_of, counterparts, most_alike
 from .misreading import Requote
+from .pairing import Values, claim_of, counterparts, most_alike
 from .reading import Passage, Reading
 from .sources import Sources
 

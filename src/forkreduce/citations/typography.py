@@ -85,6 +85,8 @@ def _same_wording(source: str, quote: str) -> bool:
 
 def _tokens(plain: str) -> str:
     """Words, numbers and punctuation with one space between each, and no quotation marks."""
+    # Between digits nothing is hyphenated, so a soft hyphen there is a real one that a converter got wrong.
+    plain = re.sub(rf"(?<=\d){_SOFT_HYPHEN}(?=\s*\d)", "-", plain)
     plain = re.sub(rf"{_SOFT_HYPHEN}(?:[^\S\n]*\n\s*)?", "", plain)
     return " ".join(_TOKEN.findall(re.sub("-+", "-", plain).translate(_SPACED)))
 

@@ -68,6 +68,12 @@ job_options = _options(
     click.option("--questions", "-q", required=True, type=_PATH, help="The checklist: .txt, .csv, .xlsx or .json."),
     settings_options,
     click.option(
+        "--second-look",
+        type=click.Choice(["found", "all", "off"]),
+        default="found",
+        help="The answers that a short second call judges from their passages.",
+    ),
+    click.option(
         "--partial", is_flag=True, help="Read files that have some scanned pages, and report those as unread."
     ),
 )

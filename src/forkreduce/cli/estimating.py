@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .. import Estimate
-from ..checklist import Checklist
 from .job import NO_PRICE, Job, in_option_terms
 from .models import model_for
 from .terminal import complain, say, show_figures
@@ -13,7 +12,7 @@ from .terminal import complain, say, show_figures
 
 def show_estimate(job: Job) -> bool:
     """Whether the run is expected to stay within `--max-cost`."""
-    checklist = Checklist.load(job.questions)
+    checklist = job.checklist()
     files = checklist.find_documents(job.paths)
     model = model_for(job.model, job.base_url, will_call=False)
     with in_option_terms():

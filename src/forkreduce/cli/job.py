@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from .. import Budget, ForkReduceError, Options, Policy, Price
+from ..checklist import Checklist
 from .models import OFFLINE
 from .terminal import complain
 
@@ -68,6 +69,10 @@ class Job(Settings):
     paths: Sequence[Path]
     questions: Path
     partial: bool
+    second_look: Literal["found", "all", "off"]
+
+    def checklist(self) -> Checklist:
+        return Checklist.load(self.questions, second_look=self.second_look)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Literal
 
 from .. import ForkReduceError, Plan, Session
 from ..checklist import Checklist, Question
@@ -20,7 +20,11 @@ _FIXED = ("model", "base_url", "price", "concurrency", "pack", "warmup", "contex
 def recipe_arguments(checklist: Checklist, settings: Settings, given: Sequence[str]) -> dict[str, object]:
     """What a run sends to `WorkerRecipe`. Options travel as digests, since a URL can hold a password."""
     expects = {name: digest(getattr(settings, name)) for name in _FIXED if name in given}
-    return {"questions": list(map(asdict, checklist.questions)), "expects": expects}
+    return {
+        "questions": list(map(asdict, checklist.questions)),
+        "second_look": checklist.second_look,
+        "expects": expects,
+    }
 
 
 class WorkerRecipe:
@@ -29,7 +33,13 @@ class WorkerRecipe:
     def __init__(self, settings: Settings, model_settings: Mapping[str, Any]) -> None:
         self._settings = replace(settings, max_tokens=model_settings["max_tokens"])
 
-    def __call__(self, session: Session, questions: Sequence[dict[str, Any]], expects: Mapping[str, str]) -> Plan:
+    def __call__(
+        self,
+        session: Session,
+        questions: Sequence[dict[str, Any]],
+        second_look: Literal["found", "all", "off"],
+        expects: Mapping[str, str],
+    ) -> Plan:
         for name, expected in expects.items():
             value = getattr(self._settings, name)
             if digest(value) == expected:
@@ -40,7 +50,7 @@ class WorkerRecipe:
                 value = "another"
             message = f"The workers fix --{name.replace('_', '-')}, and have {value}. Leave it out, or restart them."
             raise ForkReduceError(message, code="workers_differ")
-        return Checklist(Question(**fields) for fields in questions).recipe(session)
+        return Checklist([Question(**fields) for fields in questions], second_look=second_look).recipe(session)
 
 
 def digest(value: object) -> str:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .. import Corpus, CorpusResult, ForkReduceError, Recipe
-from ..checklist import Checklist
 from ..report import OutputFolder, Overview
 from .job import Job, in_option_terms
 from .models import model_for
@@ -25,7 +24,7 @@ _ADVICE = {
 
 def run_job(job: Job, out: Path, store: str | None) -> tuple[bool, bool]:
     """Whether the review is complete, and whether it was interrupted."""
-    checklist, folder = Checklist.load(job.questions), OutputFolder(out)
+    checklist, folder = job.checklist(), OutputFolder(out)
     files = checklist.find_documents(job.paths, folder.path)
     model, options = model_for(job.model, job.base_url), job.options()
     with in_option_terms():

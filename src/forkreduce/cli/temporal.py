@@ -64,7 +64,7 @@ async def _serve(plugin: ForkReducePlugin, cluster: Cluster) -> None:
 
 def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) -> tuple[bool, bool]:
     """Whether the review is complete, and whether it was interrupted. `given` names the options that were typed."""
-    checklist, folder = Checklist.load(job.questions), OutputFolder(out)
+    checklist, folder = job.checklist(), OutputFolder(out)
     files = [Path(str(file)) for file in checklist.find_documents(job.paths, folder.path)]
     job.budget()
     folder.claim()
@@ -103,7 +103,7 @@ async def _start(
     client = await _connect(cluster.address)
     stamps = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files if file.exists()]
     same = [socket.gethostname(), cluster.task_queue, stamps, arguments["questions"], job.instructions, job.partial]
-    run_id = f"forkreduce-{digest([*same, job.max_cost, __version__])[:24]}"
+    run_id = f"forkreduce-{digest([*same, job.max_cost, job.second_look, __version__])[:24]}"
     try:
         return await start_run(
             client,

@@ -10,14 +10,17 @@ from pydantic import BaseModel
 
 from ..calls.prefix import Prefix
 from ..calls.scope import RunScope
+from ..citations.ask_again import AskAgain
+from ..citations.claim_check import ClaimCheck
 from ..results.corpus import DocumentResult, qualified
 from ..results.run import RoundRecord, RunResult
+from ..types.checks import FIGURES_CHECKED
 from ..types.citations import USUAL_FIELDS, unmatched_quotes
 from ..types.errors import ArgumentError
 from ..types.failures import describe, permanent
 from .inputs import Inputs
 from .reducing import Reducing
-from .steps import ReduceStep
+from .steps import CheckStep, ReduceStep
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -40,7 +43,11 @@ def merge_step(output: type[BaseModel], instructions: str, prefix: Prefix) -> Re
 async def merge_documents(session: Session, step: ReduceStep, documents: Sequence[DocumentResult]) -> RunResult:
     """Merge on a session without documents. The result has no answers, since those stay with their documents."""
     inputs, scope = _inputs(documents), RunScope()
-    reducing = Reducing(session.caller, scope, step, inputs, round=1)
+    # Where the recipe checks the claims of its answers, those of this merge are checked too.
+    answers = (answer for each in documents if each.result for answer in each.result.answers.values())
+    checks_claims = any(FIGURES_CHECKED in answer.notes for answer in answers)
+    checks = [CheckStep(ClaimCheck(), AskAgain(), "needs_review")] if checks_claims else []
+    reducing = Reducing(session.caller, scope, step, inputs, 1, checks)
     failures = []
     with scope.active():
         try:

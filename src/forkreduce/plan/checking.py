@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Sequence
-from dataclasses import replace
-from typing import Literal
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
@@ -14,13 +14,28 @@ from ..calls.caller import Caller
 from ..calls.scope import RunScope
 from ..calls.waiting import resolved
 from ..citations.check import CitationCheck
-from ..types.checks import NOT_CHECKED, CheckFailure, CheckReport, Locating, Mending, OnFailure, Repair, Revising
-from ..types.citations import USUAL_FIELDS, unmatched_quotes
+from ..types.checks import (
+    CONFIRMED,
+    NOT_CHECKED,
+    WORKED_OUT,
+    CheckFailure,
+    CheckReport,
+    Locating,
+    Mending,
+    OnFailure,
+    Repair,
+    Revising,
+)
+from ..types.citations import USUAL_FIELDS, CitationFields, unmatched_quotes
 from ..types.documents import Span
+from ..types.errors import require_argument
 from ..types.failures import Failure, describe, permanent
 from ..types.query import Query, QueryResult
 from ..types.walk import declares, rewrite
 from .steps import CheckStep, named
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -29,41 +44,78 @@ UNANSWERED = CheckFailure("check_unanswered", "A check needed the model, and got
 _BY_SEVERITY: tuple[OnFailure, ...] = ("fail", "drop", "needs_review")
 
 
-class CheckRunner:
-    """Runs checks on the outputs of one query. It is the `CheckContext` that those checks get."""
+Sources = Mapping[str, tuple[str, object]]
 
-    def __init__(self, caller: Caller, scope: RunScope, query: Query) -> None:
+
+@dataclass
+class Checked:
+    """What one check made of one output."""
+
+    output: BaseModel
+    faults: list[CheckFailure] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def repairable(self) -> list[CheckFailure]:
+        """Asking again cannot state a figure that is only worked out, nor bring a check its lost reply."""
+        return [fault for fault in self.faults if fault.code not in (WORKED_OUT, UNANSWERED.code)]
+
+
+class CheckRunner:
+    """Runs checks on the outputs of one query, and makes the calls that they ask for."""
+
+    def __init__(self, caller: Caller, scope: RunScope, query: Query, sources: Sources | None = None) -> None:
         self.query = query
+        self.sources = sources or {}
+        self.citation_fields = scope.citation_fields
         self.failures: list[Failure] = []
         """Those of the calls that checks have made."""
-        self.unanswered: list[CheckStep] = []
-        """The steps that made those calls. Such a check has verified nothing, whatever it returned."""
         self._caller = caller
         self._scope = scope
         self._numbers = itertools.count(1)
 
-    async def run(self, step: CheckStep, output: BaseModel) -> list[CheckFailure]:
-        """The faults that the step's check finds in the output."""
-        context = {"context": self} if step.takes_context else {}
-        failures_before = len(self.failures)
-        faults = await resolved(step.check(output, documents=self._caller.prefix.documents, **context))
+    async def run(self, step: CheckStep, output: BaseModel, earlier: Sequence[CheckFailure]) -> Checked:
+        """A check whose call failed has verified nothing, whatever it returned."""
+        checked, failures_before = Checked(output), len(self.failures)
+        context = {}
+        if step.takes_context:
+            context["context"] = _Context(
+                self.query, earlier, self.sources, self.citation_fields, checked.notes.__setitem__, self._ask
+            )
+        checked.faults += await resolved(step.check(output, documents=self._caller.prefix.documents, **context)) or ()
         if len(self.failures) > failures_before:
-            self.unanswered.append(step)
-        return list(faults or ())
+            checked.faults.append(UNANSWERED)
+        return checked
 
     def unmatched(self, output: BaseModel, spans: Container[str], known: list[CheckFailure]) -> list[CheckFailure]:
         """The quotes that were not found, and that no check has reported. Without documents there is no telling."""
         if not self._caller.prefix.documents.documents:
             return []
-        return unmatched_quotes(output, spans, self._scope.citation_fields, known)
+        return unmatched_quotes(output, spans, self.citation_fields, known)
 
-    async def ask(self, query: Query[T], /) -> QueryResult[T]:
-        [query] = named([query], self._caller.prefix, lambda: f"{self.query.id}:check:{next(self._numbers)}")
-        result = await self._caller.ask(replace(query, round=self.query.round), self._scope)
+    async def _ask(
+        self, query: Query[T], /, *, documents: bool = True, model: Model | str | None = None
+    ) -> QueryResult[T]:
+        require_argument(model is None or not documents, "Another model is asked with documents=False.")
+        caller = self._caller if documents else self._caller.without_documents(query.output, model)
+        [query] = named([query], caller.prefix, lambda: f"{self.query.id}:check:{next(self._numbers)}")
+        result = await caller.ask(replace(query, round=self.query.round), self._scope)
         self._scope.hook_calls.append(result)
         if result.failure:
             self.failures.append(replace(result.failure, query_id=self.query.id))
         return result
+
+
+@dataclass(frozen=True)
+class _Context:
+    """The `CheckContext` of one run of one check."""
+
+    query: Query
+    faults: Sequence[CheckFailure]
+    sources: Sources
+    citation_fields: Sequence[CitationFields]
+    note: Callable[[str, str], None]
+    ask: Callable[..., Awaitable[QueryResult]]
 
 
 class Checking:
@@ -72,12 +124,20 @@ class Checking:
     `result` is current at every moment, so a hook that raises loses nothing that was paid for.
     """
 
-    def __init__(self, caller: Caller, scope: RunScope, steps: Sequence[CheckStep], result: QueryResult) -> None:
+    def __init__(
+        self,
+        caller: Caller,
+        scope: RunScope,
+        steps: Sequence[CheckStep],
+        result: QueryResult,
+        sources: Sources | None = None,
+    ) -> None:
         assert result.query is not None
         self._caller = caller
         self._scope = scope
         self._steps = () if result.output is None else steps
-        self._runner = CheckRunner(caller, scope, result.query)
+        self._runner = CheckRunner(caller, scope, result.query, sources)
+        self._checked: dict[int, Checked] = {}
         self._repairs = 0
         self._revealed: list[CheckFailure] = []
         self._inherited = result.check_failures
@@ -97,40 +157,42 @@ class Checking:
         if self.result.output is None:
             return
         original = self._output
-        checked = [(step, await self._repaired(step), self._output) for step in self._steps]
-        failing = []
-        for step, faults, output in checked:
-            if output is not self._output:  # A later repair may have undone what this check passed.
-                faults = await self._runner.run(step, self._output)
-            if step in self._runner.unanswered:
-                faults = [*faults, UNANSWERED]
-            if faults:
-                failing.append((step.on_failure, faults))
+        for number in range(len(self._steps)):
+            await self._check_and_repair(number)
+        checked = [await self._check(number) for number in range(len(self._steps))]
         was_repaired = bool(self._repairs) or self._output is not original
         self.result = replace(self.result, output=stamped(self._output, self.result.round))
         self.result.spans = await locate(self._caller, self._steps, self._output)
-        self._conclude(failing, was_repaired)
+        self._conclude(checked, was_repaired)
 
-    async def _repaired(self, step: CheckStep) -> list[CheckFailure]:
-        """The faults that are left once the step's repair has had its rounds."""
-        faults = await self._check_and_mend(step)
-        if step.repair is None:
-            return faults
-        for _ in range(step.repair.max_rounds):
-            if not faults or not await self._ask_for_repair(step.repair, faults):
-                break
-            faults = await self._check_and_mend(step) + self._revealed
-        return faults
+    async def _check(self, number: int) -> Checked:
+        """What this step makes of the output as it now is. A check runs again only if the output has changed."""
+        known = self._checked.get(number)
+        if known is None or (known.output is not self._output and known.output != self._output):
+            earlier = [fault for before in range(number) for fault in (await self._check(before)).faults]
+            known = self._checked[number] = await self._runner.run(self._steps[number], self._output, earlier)
+        return known
 
-    async def _check_and_mend(self, step: CheckStep) -> list[CheckFailure]:
-        faults = await self._runner.run(step, self._output)
-        if not faults or not isinstance(step.repair, Mending):
-            return faults
-        mended = await resolved(step.repair.mend(self._output, faults, documents=self._caller.prefix.documents))
-        if mended == self._output:
-            return faults
-        self.result = replace(self.result, output=mended)
-        return await self._runner.run(step, self._output)
+    async def _check_and_repair(self, number: int) -> None:
+        repair = self._steps[number].repair
+        checked = await self._check_and_mend(number)
+        for _ in range(repair.max_rounds if repair else 0):
+            told = self._revealed
+            if not (repair and checked.repairable and await self._ask_for_repair(repair, checked.repairable)):
+                return
+            # The new answer may have slips that an earlier step mends for free.
+            for step in range(number + 1):
+                checked = await self._check_and_mend(step)
+            checked.faults = [fault for fault in checked.faults if fault not in told] + self._revealed
+
+    async def _check_and_mend(self, number: int) -> Checked:
+        repair, checked = self._steps[number].repair, await self._check(number)
+        if not checked.faults or not isinstance(repair, Mending):
+            return checked
+        mended = await resolved(repair.mend(self._output, checked.faults, documents=self._caller.prefix.documents))
+        if mended != self._output:
+            self.result = replace(self.result, output=mended)
+        return await self._check(number)
 
     async def _ask_for_repair(self, repair: Repair, faults: list[CheckFailure]) -> bool:
         """False if the call, or taking its reply in, failed."""
@@ -158,9 +220,17 @@ class Checking:
         self.result = replace(self.result, output=output, messages=reply.messages)
         return True
 
-    def _conclude(self, failing: list[tuple[OnFailure, list[CheckFailure]]], was_repaired: bool) -> None:
+    def _conclude(self, checked: Sequence[Checked], was_repaired: bool) -> None:
         result = self.result
-        faults = [fault for _, found in failing for fault in found] + self._inherited
+        result.notes = {code: message for each in checked for code, message in each.notes.items()}
+        failing: list[tuple[OnFailure, CheckFailure]] = []
+        for step, each in zip(self._steps, checked, strict=True):
+            for fault in each.faults:
+                if fault.code == WORKED_OUT and CONFIRMED in result.notes:
+                    result.notes[WORKED_OUT] = f"{result.notes.get(WORKED_OUT, '')} {fault.message}".strip()
+                else:
+                    failing.append((step.on_failure, fault))
+        faults = [fault for _, fault in failing] + self._inherited
         faults += self._runner.unmatched(self._output, result.spans, faults)
         action: OnFailure = min(
             (on_failure for on_failure, _ in failing), key=_BY_SEVERITY.index, default="needs_review"

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..calls.caller import Caller
+from ..citations.second_look import SecondLook
 from ..types.estimate import Estimate
+from ..types.outputs import SupportVerdict
 from ..types.query import BatchQuery, Query
 from .inputs import list_field
 from .prompts import reduce_tail
@@ -14,10 +17,16 @@ from .steps import PlanSteps, ReduceStep
 from .tree import batches_of
 
 _ID_TOKENS = 3
+_VERDICT_TOKENS = 20
 
 
 def estimate_plan(caller: Caller, steps: PlanSteps, queries: Sequence[Query], answer_tokens: int) -> Estimate:
     total = caller.estimate(queries, answer_tokens).assuming(f"{answer_tokens} tokens an answer, reasoning included")
+    for step in steps.checks:
+        if isinstance(step.check, SecondLook):
+            looks = step.check.typical_queries(queries, caller.prefix.documents)
+            estimate = caller.without_documents(SupportVerdict, step.check.model).estimate(looks, _VERDICT_TOKENS)
+            total += replace(estimate, packing_saves=0.0).assuming("half of the answers are found")
     if steps.reduce:
         answers = [stand_in(query.id or "", answer_tokens, query.tail) for query in queries]
         total += estimate_reduce(caller, steps.reduce, answers, answer_tokens)

@@ -13,11 +13,14 @@ from typing_extensions import TypeVar
 
 from ..calls.scope import Listener, RunScope
 from ..calls.waiting import require_no_loop
+from ..citations.claim_check import ClaimCheck
+from ..citations.second_look import SecondLook
 from ..results.run import RunResult
 from ..types.checks import Check, OnFailure, Repair, Selective
 from ..types.errors import ArgumentError, require_count, require_hook
 from ..types.estimate import Estimate
 from ..types.events import Event, RunFinished
+from ..types.outputs import SupportVerdict
 from ..types.query import Query
 from .estimating import estimate_plan
 from .gapfill import GapFill
@@ -144,6 +147,16 @@ class Plan(Generic[T, R]):
             if answers and isinstance(hook, Selective) and not any(map(hook.applies_to, outputs)):
                 message = f"{type(hook).__name__} would do nothing: no output of the plan has its fields."
                 raise ArgumentError(message, code="nothing_to_check")
+        has_quotes = any(fields.declared_by(output) for fields in steps.citation_fields for output in answers)
+        for step in steps.checks:
+            needs_quotes = isinstance(step.check, SecondLook) or (
+                isinstance(step.check, ClaimCheck) and not steps.reduce
+            )
+            if answers and needs_quotes and not has_quotes:
+                message = f"{type(step.check).__name__} would do nothing: no answer of the plan has citations."
+                raise ArgumentError(message, code="nothing_to_check")
+            if isinstance(step.check, SecondLook):  # Its model may be unknown, or have no price.
+                self.session.caller.without_documents(SupportVerdict, step.check.model)
         each = steps.reduce and steps.reduce.each
         if each and answers and not any(list_field(output, each) for output in answers):
             raise ArgumentError(f"No answer type has a list field named {each!r}.")

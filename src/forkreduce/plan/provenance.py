@@ -84,6 +84,11 @@ def one_line_json(value: object) -> str:
     return to_json(value, fallback=str).decode().translate(_LINE_BREAKS_IN_JSON)
 
 
+def sources_of(inputs: Iterable[Input]) -> dict[str, tuple[str, object]]:
+    """What a check of a merge is told of its inputs: the words around each, and its value."""
+    return {item.id: (f"{item.question} {item.note}".strip(), item.value) for item in inputs}
+
+
 def origins_of(inputs: Iterable[Input]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(origin for item in inputs for origin in item.origins))
 

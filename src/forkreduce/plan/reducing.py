@@ -17,11 +17,11 @@ from ..types.failures import Failure, invalid, permanent
 from ..types.outputs import DiscardExplanations
 from ..types.query import Query, QueryResult
 from ..types.reports import ReduceOutcome, ReduceReport
-from .checking import UNANSWERED, CheckRunner, locate
+from .checking import CheckRunner, locate
 from .inputs import Inputs
 from .joining import can_join, joined, without_rows_citing
 from .prompts import reasons_tail, unanswered_note
-from .provenance import Input, Merge, rows_of
+from .provenance import Input, Merge, rows_of, sources_of
 from .steps import CheckStep, ReduceStep
 from .tree import Tree
 
@@ -143,10 +143,10 @@ class Reducing:
     async def _faults_in(self, output: BaseModel) -> list[CheckFailure]:
         """The merge may be joined from several replies, so it is checked again as a whole."""
         query = Query(self._step.instructions, self._step.output, f"reduce-r{self._round}", round=self._round)
-        runner = CheckRunner(self._caller, self._scope, query)
-        faults = [fault for step in self._tree.checks for fault in await runner.run(step, output)]
-        if runner.unanswered:
-            faults.append(UNANSWERED)
+        runner = CheckRunner(self._caller, self._scope, query, sources_of(self._inputs.by_id.values()))
+        faults: list[CheckFailure] = []
+        for step in self._tree.checks:
+            faults = faults + (await runner.run(step, output, faults)).faults
         return faults + runner.unmatched(output, self.spans, faults)
 
     async def _carry_out(self, action: object, pass_number: int) -> bool:

@@ -8,6 +8,7 @@ from typing import cast
 
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model
 from typing_extensions import TypeVar
 
 from ..calls.caller import Caller, CallSettings, ModelCaller, OnAnswer
@@ -45,6 +46,9 @@ class SplittingCaller:
 
     def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
         return self._bare.starts_with_prefix(messages)
+
+    def without_documents(self, output: type[BaseModel], model: Model | str | None) -> Caller:
+        return self._bare.without_documents(output, model)
 
     def room(self) -> int | None:
         return self._room

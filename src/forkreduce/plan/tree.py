@@ -13,7 +13,7 @@ from ..types.query import BatchQuery, QueryResult
 from .checking import Checking
 from .joining import can_join, joined
 from .prompts import provenance_hint, reduce_tail
-from .provenance import Input, Merge, origins_of, rows_of, with_original_ids
+from .provenance import Input, Merge, origins_of, rows_of, sources_of, with_original_ids
 from .steps import CheckStep, ReduceStep
 
 Position = tuple[int, ...]
@@ -138,7 +138,7 @@ class Tree:
         return f"{self._name}-c{'.'.join(map(str, place))}" + (f":retry:{attempt - 1}" if attempt > 1 else "")
 
     async def _accept(self, result: QueryResult, batch: Sequence[Input], at: Position) -> Merge:
-        checking = Checking(self._caller, self._scope, self.checks, result)
+        checking = Checking(self._caller, self._scope, self.checks, result, sources_of(batch))
         try:
             await checking.run()
         finally:

@@ -6,15 +6,18 @@ import base64
 import gzip
 import hashlib
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup
 
-from ..results.items import Status
+from ..citations.search import PassageSearch
+from ..results.items import Status, assurance
 from ..results.parts import readable
 from ..results.reviews import Review
+from ..types.documents import Block
 from ..types.estimate import dollars
 from ..types.text import clean_text, counted, page_list
 from .highlights import Highlights
@@ -42,6 +45,7 @@ def _document_html(review: Review, number: int) -> Markup:
     items = [*review.findings, *review.answers]
     anchors = {id(item): f"d{number}-f{place}" for place, item in enumerate(review.findings, 1)}
     anchors |= {id(item): f"d{number}-a{place}" for place, item in enumerate(review.answers, 1)}
+    closest = _closest_passages(review)
     html = (
         _templates()
         .get_template("document.html")
@@ -49,10 +53,26 @@ def _document_html(review: Review, number: int) -> Markup:
             review=review,
             prefix=f"d{number}",
             highlights=Highlights(quote for item in items for quote in item.verified_quotes),
+            closest=closest,
+            block_anchors={block.block_id: f"d{number}-b{place}" for place, block in enumerate(_blocks_in(closest), 1)},
             anchor=lambda item: anchors[id(item)],
         )
     )
     return Markup(html)
+
+
+def _closest_passages(review: Review) -> dict[str, list[tuple[Block, str]]]:
+    """For each answer that found nothing: where a reader should look first, each block with its best sentence."""
+    missing = [item for item in review.answers if item.found_nothing]
+    search = PassageSearch(review.documents if missing else ())
+    return {
+        item.id: [(block, search.best_sentence(block, item.title)) for block in search.closest(item.title)]
+        for item in missing
+    }
+
+
+def _blocks_in(closest: dict[str, list[tuple[Block, str]]]) -> Iterable[Block]:
+    return {block.block_id: block for passages in closest.values() for block, _ in passages}.values()
 
 
 def _packed(html: str) -> str:
@@ -80,6 +100,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(Counter=Counter, Status=Status, counted=counted, dollars=dollars, page_list=page_list)
+    environment.globals.update(
+        Counter=Counter, Status=Status, counted=counted, dollars=dollars, page_list=page_list, assurance=assurance
+    )
     environment.filters["readable"] = readable
     return environment

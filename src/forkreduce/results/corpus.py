@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Generic, Literal
@@ -89,6 +89,9 @@ class _CompressedIndex(DocumentIndex):
     @property
     def blocks(self) -> dict[str, Block]:  # type: ignore[override]
         return _decompressed(self._data).blocks
+
+    def neighbours(self, block_id: str, step: int) -> Iterator[Block]:
+        return _decompressed(self._data).neighbours(block_id, step)
 
 
 @lru_cache(maxsize=8)

@@ -89,14 +89,15 @@ class Evidence:
     def spans(self, claim: object) -> list[Span]:
         return self._spans(self._find(claim))
 
-    def verified(self, claim: object) -> bool:
-        return self._verified(self._find(claim)) and not (isinstance(claim, str) and claim in self._unverified)
+    def is_doubted(self, claim: object) -> bool:
+        """Whether a fault touches it, or an answer behind it."""
+        return not self._is_sound(self._find(claim)) or (isinstance(claim, str) and claim in self._unverified)
 
     def _spans(self, place: _Place) -> list[Span]:
         behind = [place, *map(self._by_id, place.source_ids())]
         return list(dict.fromkeys(span for each in behind for span in each.own_spans()))
 
-    def _verified(self, place: _Place) -> bool:
+    def _is_sound(self, place: _Place) -> bool:
         ids = place.source_ids()
         places = [place, *map(self._by_id, ids)]
         return self._unverified.isdisjoint(ids) and all(each.is_sound(self._result.citation_fields) for each in places)
@@ -109,7 +110,7 @@ class Evidence:
         if id(claim) in self._places:
             return self._places[id(claim)]
         equal = [place for place in self._places.values() if place.value == claim]
-        if len({(tuple(self._spans(place)), self._verified(place)) for place in equal}) == 1:
+        if len({(tuple(self._spans(place)), self._is_sound(place)) for place in equal}) == 1:
             return equal[0]
         fault = "equals several, with different evidence" if equal else "is none of them"
         raise ForkReduceError(f"Pass an answer or a merged row of this run. That {fault}.", code="unknown_claim")

@@ -1,18 +1,19 @@
-"""Answers and findings as a reader meets them. `result.verified` alone decides which are unverified."""
+"""Answers and findings as a reader meets them. The result's own record decides which are unverified."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from ..types.documents import Span
+from ..types.checks import CONFIRMED, FIGURES_CHECKED, WORKED_OUT, CheckFailure
+from ..types.documents import DocumentIndex, Span
 from ..types.failures import Issue
 from ..types.outputs import cited_ids
 from ..types.query import QueryResult
-from ..types.walk import Steps, entries, fields_of
+from ..types.walk import Steps, entries, fields_of, is_within, path_of
 from .issues import UNMATCHED_QUOTE, fault_reason, issue_of, technical_detail
 from .parts import Part, Quote, output_parts, text_of
 
@@ -30,6 +31,8 @@ class Status(StrEnum):
     UNVERIFIED = "Unverified"
     PARTLY_READ = "Not in the pages read"
     VERIFIED = "Quote verified"
+    WORKED_OUT = "Worked out"
+    SOURCED = "Sources verified"
     UNQUOTED = "No quote"
     NOT_FOUND = "Not found"
 
@@ -61,6 +64,9 @@ class Item:
     evidence: list[Quote] = field(default_factory=list)
     """Those answers' verified quotes."""
     is_uncovered: bool = False
+    found_nothing: bool = False
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """The notes of an answer's checks."""
 
     @property
     def quotes(self) -> list[Quote]:
@@ -93,19 +99,39 @@ class Item:
         )
 
 
+def assurance(answers: Sequence[Item]) -> str:
+    """What a review with no issue can claim, which is only what was checked."""
+    quoted = [item for item in answers if item.status in (Status.VERIFIED, Status.WORKED_OUT)]
+    missing = [item for item in answers if item.status is Status.NOT_FOUND]
+    claims = ["Nothing failed or went unread, and every quote shown was found in the source."]
+    if quoted and all(FIGURES_CHECKED in item.checks for item in quoted):
+        claims.append("Figures, dates and quoted words were checked against the quotes.")
+    if quoted and all(CONFIRMED in item.checks for item in quoted):
+        claims.append("A model's second look agreed with each answer that has a quote.")
+    elif quoted:
+        claims.append("Nobody has checked that the quotes mean what the answers say.")
+    if not all(CONFIRMED in item.checks for item in missing):
+        claims.append("What was not found has not been checked.")
+    return " ".join(claims)
+
+
 def answer_item(result: RunResult, answer: QueryResult, *, is_fully_read: bool) -> Item:
     query = answer.query
     question = str(query.meta.get("question") or query.tail) if query else answer.query_id
     if answer.failure or answer.output is None:
         issue = issue_of(answer.failure, "ask") if answer.failure else Issue("", "")
         return Item(answer.query_id, question, Status.FAILED, note=issue.reason, technical=technical_detail(issue))
-    parts = list(output_parts(answer.output, answer.spans, answer.check_failures, result.citation_fields))
+    parts = list(output_parts(answer.output, answer.spans, answer.check_failures, result))
     item = Item(answer.query_id, question, Status.UNQUOTED, parts, value=fields_of(answer.output).get("answer"))
     found = fields_of(answer.output).get("found")
-    if not result.verified(answer):
+    item.checks = answer.notes
+    item.found_nothing = found is False or (found is not True and not any(part.lines or part.quotes for part in parts))
+    if result.is_doubted(answer):
         item.status, item.note = Status.UNVERIFIED, _answer_doubt(item, answer)
-    elif found is False or (found is not True and not any(part.lines or part.quotes for part in parts)):
+    elif item.found_nothing:
         item.status = Status.NOT_FOUND if is_fully_read else Status.PARTLY_READ
+    elif WORKED_OUT in answer.notes:
+        item.status, item.note = Status.WORKED_OUT, f"{answer.notes[WORKED_OUT]} A second look agreed."
     elif item.quotes:
         item.status = Status.VERIFIED
     return item
@@ -121,40 +147,48 @@ def finding_items(result: RunResult, answers: Mapping[str, Item]) -> list[Item]:
     traced = dict(entries(result.merged, "source_ids"))
     groups: dict[Steps, list[Part]] = {steps: [] for steps in ((), *traced)}
     faults = result.report.check_failures if result.report else []
-    for part in output_parts(result.merged, result.merged_spans, faults, result.citation_fields):
+    for part in output_parts(result.merged, result.merged_spans, faults, result):
         depth = next(depth for depth in range(len(part.steps), -1, -1) if part.steps[:depth] in groups)
         groups[part.steps[:depth]].append(Part(part.steps[depth:], part.lines, part.quotes))
     numbers = itertools.count(1)
     return [
-        _finding(f"Finding {next(numbers)}" if steps else "Overview", parts, traced.get(steps), result, answers)
+        _finding(f"Finding {next(numbers)}" if steps else "Overview", parts, steps, traced.get(steps), result, answers)
         for steps, parts in groups.items()
         if steps in traced or any(part.lines or part.quotes for part in parts)
     ]
 
 
-def _finding(name: str, parts: list[Part], entry: object, result: RunResult, answers: Mapping[str, Item]) -> Item:
+def _finding(
+    name: str, parts: list[Part], steps: Steps, entry: object, result: RunResult, answers: Mapping[str, Item]
+) -> Item:
     if title := next((line for line in parts[0].lines if line.name in _TITLE_FIELDS), None):
         parts[0].lines.remove(title)
     item = Item("", title.text if title else name, Status.UNQUOTED, parts)
     if entry is not None:
         item.sources = [answers[query] for query in queries_behind(result, cited_ids(entry)) if query in answers]
-        _add_evidence(item, result.evidence(entry))
+        _add_evidence(item, result.evidence(entry), result.documents)
     # An overview speaks for the whole merge. If it neither cites nor quotes, there is nothing to verify.
     claim = result.merged if entry is None else entry
-    if (item.quotes or any(entries(claim, "source_ids"))) and not result.verified(claim):
-        item.status, item.note = Status.UNVERIFIED, _finding_doubt(item, entry)
-    elif item.quotes:
+    if (item.quotes or any(entries(claim, "source_ids"))) and result.is_doubted(claim):
+        faults = result.report.check_failures if result.report else []
+        own = [fault for fault in faults if is_within(fault.path, path_of(steps)) or fault.path == "$"]
+        item.status, item.note = Status.UNVERIFIED, _finding_doubt(item, entry, own)
+    elif any(part.quotes for part in parts):
         item.status = Status.VERIFIED
+    elif item.quotes and all(source.status is not Status.UNQUOTED for source in item.sources):
+        item.status = Status.SOURCED
     return item
 
 
-def _add_evidence(item: Item, spans: list[Span]) -> None:
+def _add_evidence(item: Item, spans: list[Span], documents: DocumentIndex) -> None:
     known = [quote for source in (*item.sources, item) for quote in source.verified_quotes]
     by_span = {span: quote for quote in known for span in quote.spans}
-    item.evidence = [by_span.get(span) or Quote.at([span]) for span in spans]
+    item.evidence = [by_span.get(span) or Quote.at([span], documents) for span in spans]
 
 
-def _finding_doubt(item: Item, entry: object) -> str:
+def _finding_doubt(item: Item, entry: object, faults: Sequence[CheckFailure]) -> str:
+    if faults:
+        return " ".join(dict.fromkeys(map(fault_reason, faults)))
     if item.unmatched_quotes:
         return UNMATCHED_QUOTE
     if entry is not None and not item.sources:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..types.checks import CheckFailure
-from ..types.citations import CitationFields, Cited, citations_in
-from ..types.documents import Span
+from ..types.citations import Cited, citations_in
+from ..types.documents import DocumentIndex, Span
+from ..types.sentences import Surroundings, sentence_around
 from ..types.walk import Steps, fields_of, path_of, walk
+
+if TYPE_CHECKING:
+    from .run import RunResult
 
 _NEEDS_NO_LABEL = ("answer", "detail", "text", "summary", "value")
 _COLLECTIONS = (list, tuple, set, frozenset)
@@ -34,10 +39,18 @@ class Quote:
     text: str
     """The source's own characters if there are spans, and otherwise only what the model claimed."""
     spans: tuple[Span, ...] = ()
+    documents: DocumentIndex | None = field(default=None, compare=False)
+    """Where the spans stand. A summary across documents has none."""
 
     @classmethod
-    def at(cls, spans: Sequence[Span]) -> Quote:
-        return cls(" ".join(word for span in spans for word in span.text.split()), tuple(spans))
+    def at(cls, spans: Sequence[Span], documents: DocumentIndex) -> Quote:
+        text = " ".join(word for span in spans for word in span.text.split())
+        return cls(text, tuple(spans), documents if spans[0].block in documents.blocks else None)
+
+    @cached_property
+    def sentence(self) -> Surroundings:
+        """The rest of its sentence."""
+        return sentence_around(self.spans, self.documents) if self.documents else Surroundings("", "")
 
     @property
     def pages(self) -> list[int]:
@@ -58,18 +71,18 @@ class Part:
 
 
 def output_parts(
-    output: object, spans: Mapping[str, Sequence[Span]], faults: Sequence[CheckFailure], kinds: Sequence[CitationFields]
+    output: object, spans: Mapping[str, Sequence[Span]], faults: Sequence[CheckFailure], result: RunResult
 ) -> Iterator[Part]:
     """A part for each model, dataclass or dict in the output."""
     citations: dict[Steps, list[Cited]] = {}
-    for cited in citations_in(output, kinds):
+    for cited in citations_in(output, result.citation_fields):
         citations.setdefault(cited.steps, []).append(cited)
     for steps, node in walk(output):
         if not (fields := fields_of(node)):
             continue
         path, own = path_of(steps), citations.get(steps, [])
         if spans.get(path):
-            quotes = [Quote.at(spans[path])]
+            quotes = [Quote.at(spans[path], result.documents)]
         elif own:
             quotes = [Quote(cited.quote or "") for cited in own if cited.has_quote]
         else:

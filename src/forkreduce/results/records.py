@@ -40,6 +40,7 @@ def evidence_columns(item: Item, review: Review, model_name: str) -> Record:
         "unverified_quotes": "\n\n".join(quote.text for quote in item.unmatched_quotes),
         "note": " ".join(filter(None, (item.note, item.technical, left_out, review.unread_note))),
         "model": model_name,
+        "sentences": "\n\n".join(f"{quote.sentence.before}«{quote.text}»{quote.sentence.after}" for quote in verified),
     }
 
 

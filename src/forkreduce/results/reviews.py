@@ -162,6 +162,6 @@ def _merge_gaps(issues: Sequence[Issue], result: RunResult, review: Review) -> I
         yield Notice("Sources that do not exist", f"The summary cited {', '.join(report.invalid_refs)}.")
     told = {"invalid_ref", UNVERIFIED_INPUT, *(["uncovered"] if left_out else [])}
     if unverified:
-        told |= {"untraced", *(fault.code for fault in report.check_failures if fault.quote)}
+        told |= {"untraced", *(fault.code for fault in report.check_failures if fault.quote or fault.path != "$")}
     for reason in dict.fromkeys(issue.reason for issue in issues if issue.stage == "merge" and issue.code not in told):
         yield Notice("The summary failed a check", reason)

@@ -126,8 +126,12 @@ class RunResult(Generic[T, R]):
         return self._evidence.spans(claim)
 
     def verified(self, claim: object) -> bool:
-        """False if it, or an answer behind it, failed, fails its check, has a quote not found or cites nothing."""
-        return self._evidence.verified(claim)
+        """Whether it has evidence in the source text, and it and every answer behind it passed their checks."""
+        return not self.is_doubted(claim) and bool(self.evidence(claim))
+
+    def is_doubted(self, claim: object) -> bool:
+        """Whether it, or an answer behind it, failed or fails a check. What has no quote is not doubted for that."""
+        return self._evidence.is_doubted(claim)
 
     def records(self) -> list[Record]:
         """The rows of `answers.csv` as dicts, one for each question. `pandas.DataFrame` takes them as they are."""

@@ -102,6 +102,8 @@ class _SavedCall(TypedDict):
     spans: _Spans
     warmup_ms: float
     warmup_cost: float
+    notes: NotRequired[dict[str, str]]
+    """Version 1 lacks it."""
 
 
 class _SavedRound(TypedDict):

@@ -19,7 +19,7 @@ from pydantic import AnyHttpUrl, AnyUrl, BaseModel, ConfigDict, HttpUrl, TypeAda
 
 from ..types.errors import ArgumentError, ForkReduceError
 from ..types.failures import Failure
-from ..types.outputs import DiscardExplanations, PlainText
+from ..types.outputs import DiscardExplanations, PlainText, SupportVerdict
 from ..types.walk import fields_of, path_of, schema_nodes
 
 Json = dict[str, Any]
@@ -74,7 +74,8 @@ class OutputTypes:
     def __init__(self, outputs: Sequence[type[BaseModel]]) -> None:
         if not isinstance(outputs, list | tuple | set) or not all(map(_is_model, outputs)):
             raise ArgumentError("outputs must be a list of BaseModel subclasses.", code="bad_outputs")
-        self._outputs: Types = {kind.__name__: kind for kind in (PlainText, DiscardExplanations, *outputs)}
+        own = (PlainText, DiscardExplanations, SupportVerdict)
+        self._outputs: Types = {kind.__name__: kind for kind in (*own, *outputs)}
         self.inner = {name: kind for output in outputs for name, kind in _classes_in(output).items()}
 
     def named(self, name: str) -> type[BaseModel]:

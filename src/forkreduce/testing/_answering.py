@@ -65,6 +65,9 @@ def answer(prompt: Prompt) -> Answer:
     if schema is None:
         return Answer(None, summary(_facts(question, index)))
     filler = Filler(schema)
+    if filler.fields(filler.root).keys() == {"supported", "reason"}:
+        # Matching keywords can find no fault in an answer.
+        return Answer(tool, {"supported": True})
     match _list_fields(filler):
         case ("answers", {"id": _, "output": output}) if packed := listed_in(question):
             outputs = [{"id": item.id, "output": filler.fill(output, _facts(item.question, index))} for item in packed]

@@ -10,22 +10,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..citations.search import stems
+
 _MAX_PASSAGE = 400
 _MAX_HITS = 3
 
 _HEADER = re.compile(r'^\[(?:block (.+?)(?: [^\s=]+="(?:[^"\\\n]|\\.)*")*|document .*)\]$', re.MULTILINE)
 _ESCAPE = re.compile(r"(?:^([ \t]*)\\(?=\\*\[(?:block|document)\b)|(===)\\(?=\\*END_FIXED))", re.M | re.I)
 _SENTENCE_END = re.compile(r"(?<=[a-z\d)]{3}[.!?])\s+(?![a-z\d])|(?<=[。！？])|\n\s*\n")
-# Chinese and Japanese have no spaces, so there each character counts as a word.
-_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]{2,}")
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|(?<!s)s|ly|al)$")
 _QUOTED = re.compile(r'["“]([^"“”\n]+)["”]')
-_COMMON = """about after all also an and answer any are as at be been before block by can cite contract could details
-    did do document documents does each find for from give has have highlight how if in into is it its list long many
-    may much must no not now of on one only or other parts passage please quote related say says shall should so such
-    tell than that the their them then there these they this those to under us was we well were what when where whether
-    which who whom whose why will with would yes you your"""
-_STOP_WORDS = frozenset(_COMMON.split())
 
 
 class Passage(NamedTuple):
@@ -61,7 +54,7 @@ index_of = lru_cache(maxsize=64)(Index)
 
 
 def keywords(text: str) -> set[str]:
-    return set(map(_stem, set(_WORD.findall(text.lower())) - _STOP_WORDS))
+    return set(stems(text))
 
 
 def shortened(text: str, limit: int) -> str:
@@ -78,11 +71,6 @@ def _subject(tail: str) -> tuple[set[str], int]:
         return quoted, min(2, len(quoted))
     asked = keywords(" ".join(part for part in _SENTENCE_END.split(tail) if "?" in part)) or keywords(tail)
     return asked, 1 if len(asked) <= 2 else 2
-
-
-@lru_cache(maxsize=50_000)
-def _stem(word: str) -> str:
-    return _ENDING.sub("", word)[:6]
 
 
 def _blocks(text: str) -> Iterator[tuple[str | None, str]]:

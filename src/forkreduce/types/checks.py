@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
@@ -12,6 +12,9 @@ from typing_extensions import TypeVar
 from .documents import DocumentIndex, Span
 
 if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+    from .citations import CitationFields
     from .query import Query, QueryResult
 
 T = TypeVar("T", bound=BaseModel)
@@ -52,6 +55,16 @@ NOT_CHECKED = CheckFailure("not_checked", "It was not checked.", "$")
 """The fault of an answer whose checks did not finish."""
 
 
+WORKED_OUT = "worked_out"
+"""The code of a figure that follows from the quotes without standing in them. No repair is asked for it."""
+
+CONFIRMED = "confirmed"
+"""The note by which a check vouches for the whole answer. It lets worked-out figures stand."""
+
+FIGURES_CHECKED = "figures_checked"
+"""The note of `ClaimCheck`."""
+
+
 class CheckContext(Protocol):
     """What a check is told about the output that it checks. A check gets it by declaring `context`."""
 
@@ -59,10 +72,28 @@ class CheckContext(Protocol):
     def query(self) -> Query:
         """The query that the output answers, with its `tail`, `id` and `meta`."""
 
-    async def ask(self, query: Query[T], /) -> QueryResult[T]:
-        """Ask the model, on the same documents and within the run's budget, store and usage.
+    @property
+    def faults(self) -> Sequence[CheckFailure]:
+        """What the plan's earlier checks have found in this output."""
 
-        If the call fails, the result says why, and the output that is being checked is not verified.
+    @property
+    def sources(self) -> Mapping[str, tuple[str, object]]:
+        """For a merge, the question and the value behind each id that it may cite. For an answer it is empty."""
+
+    @property
+    def citation_fields(self) -> Sequence[CitationFields]:
+        """The names of the `quote` and `block` fields of each kind of citation in the plan."""
+
+    def note(self, code: str, message: str) -> None:
+        """Record something that is no fault. It appears in the answer's `notes`."""
+
+    async def ask(
+        self, query: Query[T], /, *, documents: bool = True, model: Model | str | None = None
+    ) -> QueryResult[T]:
+        """Ask a model, within the run's budget, store and usage.
+
+        With `documents=False` the request leaves the documents out. It may then have any output type, and go to
+        another `model`. If the call fails, the result says why, and the output that is being checked is not verified.
         """
 
 

@@ -99,6 +99,18 @@ class DocumentIndex:
         block = self.blocks.get(block_id)
         return block.text if block else None
 
+    def neighbours(self, block_id: str, step: int) -> Iterator[Block]:
+        """The blocks of the same document after this one, or with a step of -1 those before it, the nearest first."""
+        blocks, place = self._places[block_id]
+        while 0 <= (place := place + step) < len(blocks):
+            yield blocks[place]
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[list[Block], int]]:
+        return {
+            block.block_id: (each.blocks, place) for each in self.documents for place, block in enumerate(each.blocks)
+        }
+
     @cached_property
     def rendered(self) -> str:
         """What the model reads, ending with the end marker."""

@@ -51,6 +51,13 @@ class DiscardExplanations(BaseModel):
     explanations: list[DiscardExplanation]
 
 
+class SupportVerdict(BaseModel):
+    """Whether the passages support the answer."""
+
+    supported: bool
+    reason: str | None = Field(default=None, description="If not, why, in one sentence.")
+
+
 class PlainText(BaseModel):
     """A reply taken as it comes, with no tool and no schema."""
 

@@ -88,6 +88,8 @@ class QueryResult(Generic[T]):
     warmup_ms: float = field(default=0.0, repr=False)
     """How long other calls had to wait for this one to fill the cache."""
     warmup_cost: float = field(default=0.0, repr=False)
+    notes: dict[str, str] = field(default_factory=dict, repr=False)
+    """What its checks say that is no fault, by code: `figures_checked`, `confirmed` and `worked_out`."""
 
     @property
     def status(self) -> Status:

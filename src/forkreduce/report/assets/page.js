@@ -12,14 +12,15 @@ function makeCurrent(elements) {
   elements.forEach((element) => element.classList.add("current"));
 }
 
-function showQuotes(link) {
+// A quote lights its marks. A closest passage only outlines its block, as it is no evidence.
+function showSource(link) {
   const review = link.closest(".review");
   const paper = review.querySelector(".paper");
-  const numbers = link.dataset.show.split(" ");
   const marksOf = (number) => all(`mark[data-quotes~="${number}"]`, paper);
-  makeCurrent([link.closest(".item"), ...numbers.flatMap(marksOf)]);
+  const places = link.dataset.show?.split(" ").flatMap(marksOf) ?? [document.getElementById(link.hash.slice(1))];
+  makeCurrent([link.closest(".item"), ...places]);
   review.classList.add("showing");
-  const [first] = marksOf(numbers[0]);
+  const [first] = places;
   const page = first.closest(".block").dataset.page;
   review.querySelector(".where").textContent = page ? `Page ${page}` : "";
   paper.scrollTop += first.getBoundingClientRect().top - paper.getBoundingClientRect().top - paper.clientHeight / 4;
@@ -115,7 +116,7 @@ function reveal(target, review) {
   if (!target.matches(".item")) return;
   makeCurrent([target]);
   const link = target.querySelector("[data-show]");
-  if (link && !isNarrow()) showQuotes(link);
+  if (link && !isNarrow()) showSource(link);
 }
 
 const isNarrow = () => matchMedia("(max-width: 860px)").matches;
@@ -123,10 +124,10 @@ const isNarrow = () => matchMedia("(max-width: 860px)").matches;
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a, button");
   const inCard = !link && !isNarrow() && getSelection().isCollapsed && event.target.closest(".review .item");
-  const quoteLink = inCard ? inCard.querySelector("[data-show]") : link?.matches("[data-show]") && link;
+  const quoteLink = inCard ? inCard.querySelector("[data-show]") : link?.matches("[data-show], [data-block]") && link;
   if (quoteLink) {
     event.preventDefault();
-    showQuotes(quoteLink);
+    showSource(quoteLink);
     if (!isNarrow()) return;
     quoteLink.closest(".item").scrollIntoView();
     document.querySelector(".paper").focus({ preventScroll: true });

@@ -44,7 +44,7 @@ def claim_of(output: object, steps: Steps, names: Sequence[str]) -> str:
         )
         if not is_bookkeeping and not any(place[:depth] in others for depth in range(len(place) + 1)):
             stated.append(str(node))
-    return " ".join(stated)
+    return " ; ".join(filter(None, stated))
 
 
 def most_alike(original: object, steps: Steps, updated: object, names: Sequence[str]) -> tuple[Values, str]:
