@@ -22,6 +22,7 @@ from .calls.packing import PackingCaller
 from .calls.prefix import OutputMode, Prefix
 from .calls.pricing import Pricer
 from .calls.scope import PendingQuery, RunScope, enclosing_scope, pending_query
+from .calls.tokens import TokenRatio
 from .calls.transport import Instrument, LiveTransport, Transport
 from .calls.warmup import Warmup
 from .calls.window import Window, reserve_of, warn_of_prefix
@@ -45,8 +46,6 @@ from .types.text import estimate_tokens
 T = TypeVar("T", bound=BaseModel)
 
 Oversize = Literal["warn", "split"]
-
-_BYTES_PER_TOKEN = 4
 
 
 class CallOptions(TypedDict, total=False):
@@ -250,6 +249,7 @@ class SessionFactory:
         require_argument(isinstance(instructions, str), "instructions must be text.")
         require_argument(not isinstance(outputs, type), "outputs must be a list of types.")
         self.model = resolve_model(model)
+        self._ratio = TokenRatio(member.model_name for member in members(self.model))
         self.instructions = instructions
         self.outputs = tuple(outputs)
         self._output_mode: OutputMode = output_mode or ("tools" if takes_tools(self.model) else "prompted")
@@ -286,7 +286,7 @@ class SessionFactory:
         """The prefix for these documents. The note follows the instructions."""
         index = DocumentIndex(documents, self._show_meta)
         instructions = "\n\n".join(filter(None, [self.instructions, note]))
-        return Prefix(index, instructions, self.outputs, self._output_mode, has_packs=self.settings.pack > 1)
+        return Prefix(index, instructions, self.outputs, self._output_mode, self.settings.pack > 1, self._ratio)
 
     def _single_session(self, prefix: Prefix, settings: CallSettings) -> Session:
         callers: dict[tuple[type, object], Caller] = {}
@@ -320,6 +320,7 @@ class SessionFactory:
     def _use_model(self, model: Model) -> None:
         """The session's output mode, settings and window were chosen for its own model, and may not suit this one."""
         self.model = model
+        self._ratio = TokenRatio(member.model_name for member in members(model))
         self._output_mode = "tools" if takes_tools(model) else "prompted"
         self._model_settings = {name: value for name, value in self._model_settings.items() if name == "max_tokens"}
         policy = self.settings.policy
@@ -332,7 +333,7 @@ class SessionFactory:
         quiet = replace(settings, policy=replace(settings.policy, context_limit=None))
         bare_prefix = self.prefix([], BARE_NOTE)
         bare = self._single_session(bare_prefix, _without_needless_warmup(quiet, bare_prefix))
-        room = window.room(self.prefix([], PART_NOTE)) * _BYTES_PER_TOKEN
+        room = int(window.room(self.prefix([], PART_NOTE)) * self._ratio.for_splitting)
         prefixes = [self.prefix(part, PART_NOTE) for part in parts_of(whole.documents, room)]
         parts = [self._single_session(prefix, quiet).caller for prefix in prefixes]
         return Session(self.model, SplittingCaller(whole, bare.model_caller, parts, settings), None, len(parts))

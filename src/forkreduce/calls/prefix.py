@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -26,7 +27,8 @@ from ..types.errors import ArgumentError, UnregisteredOutputError
 from ..types.outputs import PlainText
 from ..types.query import Query
 from ..types.schemas import OutputSchema, pack_of
-from ..types.text import clean_text, count_bytes, estimate_tokens, weight
+from ..types.text import clean_text, count_bytes, weight
+from .tokens import TokenRatio
 
 OutputMode = Literal["tools", "prompted", "native"]
 
@@ -45,10 +47,12 @@ class Prefix:
         outputs: Sequence[type[BaseModel]],
         mode: OutputMode,
         has_packs: bool = False,
+        ratio: TokenRatio | None = None,
     ) -> None:
         if mode not in get_args(OutputMode):
             raise ArgumentError(f"output_mode must be one of {', '.join(get_args(OutputMode))}, not {mode!r}.")
         self.documents = documents
+        self.ratio = ratio or TokenRatio()
         self.instructions = clean_text(instructions)
         self.outputs = tuple(outputs)
         self.mode = mode
@@ -69,7 +73,7 @@ class Prefix:
     def tokens_at_most(self) -> int:
         """A cautious count of its tokens, for deciding what fits the window."""
         extra = sum(weight(text) - count_bytes(text) for text in (self.instructions, self.documents.rendered))
-        return estimate_tokens(self.bytes + extra) + _FRAMING_TOKENS
+        return math.ceil((self.bytes + extra) / self.ratio.for_splitting) + _FRAMING_TOKENS
 
     def require(self, output: object) -> None:
         """Refuse an output type that the prefix has no tool for."""

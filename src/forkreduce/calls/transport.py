@@ -77,7 +77,7 @@ class Transport(Protocol):
     """Sends the queries of one prefix, and states what the layers above must know about the provider."""
 
     identity: str
-    """A hash of all that decides the reply to a given prompt. The store's keys include it."""
+    """A hash of all that decides the reply to a given prompt."""
     pricer: Pricer
     context_window: int | None
     max_tokens: int | None
@@ -89,6 +89,9 @@ class Transport(Protocol):
     caches_at_first_token: bool
     """The other calls need not wait for the whole of the warm-up's reply."""
     meters_cache_reads: bool
+
+    def identity_at(self, max_tokens: int | None) -> str:
+        """The identity that it would have with this `max_tokens`. The store's keys include it."""
 
     async def send(self, query: Query, on_first_token: Callable[[], None] | None) -> Reply:
         """Send one request, within the transport's own timeout. A fault is returned in the reply, and not raised."""
@@ -124,6 +127,10 @@ class LiveTransport:
         self.may_cache = not (cache is False and self._members[0].profile.get("supports_cache"))
         self.caches_at_first_token = not caches_on_completion(model)
         self.meters_cache_reads = self._members[0].system not in _FREE_CACHE_READS
+
+    def identity_at(self, max_tokens: int | None) -> str:
+        settings = {name: value for name, value in self._chosen.items() if name != "max_tokens"}
+        return identity_of(self._model, settings | ({"max_tokens": max_tokens} if max_tokens else {}))
 
     async def send(self, query: Query, on_first_token: Callable[[], None] | None) -> Reply:
         """Send one request. It is streamed only for a caller who waits for its first token."""
