@@ -18,12 +18,13 @@ The cache follows the name of the model, which `sim.model(cache, name=..., api=.
     "automatic"     gpt-4.1, Chat                 caches any repeated prefix, with no write premium
     "breakpoints"   gpt-5.6-sol, Responses        writes at each breakpoint and, unless explicit, at the end
 
-Other clients use `sim.url` (Anthropic) or `sim.url + "/v1"` (OpenAI), with any key. A token is four bytes. An entry
-becomes readable when its first response begins, so calls miss together only with a `time_scale` above 0.
+Other clients use `sim.url` (Anthropic) or `sim.url + "/v1"` (OpenAI), with any key. By default a token is four bytes.
+An entry becomes readable when its first response begins, so calls miss together only with a `time_scale` above 0.
 
 Each argument of `Simulator` is also an attribute, which may change between calls:
 
     Simulator(time_scale=0.01, window=8000, max_in_flight=4, strict=True, omit_usage=True)
+    Simulator(bytes_per_token=2.5, reasoning_tokens=6000, tokens_per_minute=30_000, cuts_prompt_to=2048, cache_delay=1)
     Simulator(prices=Prices.listed("gpt-4.1"))  # the default, `Prices()`, is the list price of claude-sonnet-4-6
     Simulator(faults=lambda request: Status(429, headers={"retry-after": "1"}) if request.number == 0 else None)
     Simulator(faults=Storm(seed=1, rate=0.2))   # 429, 5xx, `Hang()` and `Drop()`

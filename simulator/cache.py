@@ -7,10 +7,9 @@ import time
 from dataclasses import dataclass
 from itertools import accumulate
 
-from forkreduce.types.text import text_tokens
-
 from .billing import Usage
 from .exchange import Request, compact
+from .tokens import count_tokens
 
 _LOOKBACK = 20
 _CHUNK = 512
@@ -42,14 +41,14 @@ class PromptCache:
         return self._automatic(request) if request.cache == "automatic" else self._marked(request)
 
     def store(self, entries: dict[int, int]) -> None:
-        now = self._now()
+        now = self.now()
         self._entries.update({key: (now + ttl, ttl) for key, ttl in entries.items()})
 
-    def _now(self) -> float:
+    def now(self) -> float:
         return time.monotonic() + self._skew
 
     def _longest(self, keys: list[int], places: list[int]) -> int | None:
-        now = self._now()
+        now = self.now()
         return next((at for at in reversed(places) if self._entries.get(keys[at], (0.0, 0))[0] > now), None)
 
     def _automatic(self, request: Request) -> Lookup:
@@ -61,7 +60,8 @@ class PromptCache:
         for start in range(0, len(text) - _CHUNK + 1, _CHUNK):
             keys.append(key := hash((key, text[start : start + _CHUNK])))
         hit = self._longest(keys, list(range(len(keys))))
-        tokens = 0 if hit is None else min(text_tokens(text[: (hit + 1) * _CHUNK]), usage.input_tokens) // 128 * 128
+        shared = "" if hit is None else text[: (hit + 1) * _CHUNK]
+        tokens = min(count_tokens(shared, request.bytes_per_token), usage.input_tokens) // 128 * 128
         usage.cache_read_tokens = tokens if tokens >= _minimum(request) else 0
         return Lookup(usage, dict.fromkeys(keys, _AUTOMATIC_TTL))
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from forkreduce.testing._answering import Answer, Prompt, answer, split_prompt
-from forkreduce.types.text import text_tokens
+
+from .tokens import count_tokens
 
 Json = dict[str, Any]
 Api = Literal["messages", "chat", "responses"]
@@ -44,7 +45,7 @@ class Reply:
     def tokens(self) -> int:
         if self.output_tokens is not None:
             return self.output_tokens
-        return text_tokens(self.text) + sum(text_tokens(call.arguments) for call in self.calls)
+        return count_tokens(self.text) + sum(count_tokens(call.arguments) for call in self.calls)
 
     def within(self, limit: int | None) -> Reply:
         if limit is None or self.tokens <= limit:
@@ -71,6 +72,7 @@ class Request:
     max_tokens: int | None
     number: int = 0
     """Its place in the log."""
+    bytes_per_token: float | None = 4
 
     @property
     def model(self) -> str:
@@ -89,7 +91,7 @@ class Request:
 
     @cached_property
     def sizes(self) -> list[int]:
-        return [text_tokens(block.text) for block in self.blocks]
+        return [count_tokens(block.text, self.bytes_per_token) for block in self.blocks]
 
     @cached_property
     def tails(self) -> list[str]:

@@ -13,7 +13,7 @@ from typing import TypeVar
 from aiohttp import web
 from pydantic_core import from_json
 
-from .billing import Bill, Prices, Timing
+from .billing import Bill, Prices, Timing, Usage
 from .cache import PromptCache
 from .exchange import DECODING, Json, Reply, Request, compact, keyword_reply
 from .faults import Drop, Fault, Hang, Status
@@ -39,6 +39,16 @@ class Provider:
     strict: bool = False
     """Refuse parameters that the provider does not know."""
     omit_usage: bool = False
+    bytes_per_token: float | None = 4
+    """For input. None counts in pieces, as a real tokenizer does."""
+    reasoning_tokens: int = 0
+    """Each reply spends so many first. They are billed as output, and count against `max_tokens`."""
+    tokens_per_minute: int | None = None
+    """Input beyond this gets a 429 with no Retry-After. `advance` moves its minute too."""
+    cuts_prompt_to: int | None = None
+    """Read, bill and report only so many input tokens, and say nothing of it."""
+    cache_delay: float = 0.0
+    """Real seconds from a response's start until its cache entry can be read."""
     log_chars: int = 4000
     """The log keeps this much of each text."""
 
@@ -53,6 +63,7 @@ class Provider:
         self.bill = Bill()
         self.peak_in_flight = 0
         self._cache = PromptCache()
+        self._last_minute: list[tuple[float, int]] = []
 
     def advance(self, seconds: float) -> None:
         """Age the cache."""
@@ -63,6 +74,7 @@ class Provider:
             # `http.read()` would keep the body for as long as the connection stays open.
             request = api.parse(from_json(await http.content.read()))
             request.number = len(self.requests)
+            request.bytes_per_token = self.bytes_per_token
             record = Record.of(request, self.log_chars)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return _error(api, Status(400, f"Malformed request: {error!r}"))
@@ -88,7 +100,7 @@ class Provider:
         self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
         try:
             fault = await _called(self.faults, request) if self.faults else None
-            record.fault = fault or refusal(request, self.window, self.strict)
+            record.fault = fault or refusal(request, self.window, self.strict) or self._over_rate_limit(request)
             match record.fault:
                 case Status():
                     return _error(api, record.fault)
@@ -100,12 +112,28 @@ class Provider:
         finally:
             self.in_flight -= 1
 
+    def _over_rate_limit(self, request: Request) -> Status | None:
+        if self.tokens_per_minute is None:
+            return None
+        limit, tokens, now = self.tokens_per_minute, sum(request.sizes), self._cache.now()
+        if tokens > limit:
+            return Status(429, f"Request too large on tokens per min (TPM): Limit {limit}, Requested {tokens}.")
+        self._last_minute = [(moment, used) for moment, used in self._last_minute if moment > now - 60]
+        if tokens + sum(used for _, used in self._last_minute) > limit:
+            return Status(429, "Rate limit reached on tokens per min (TPM).")
+        self._last_minute.append((now, tokens))
+        return None
+
     async def _serve(self, api: ModuleType, http: web.Request, request: Request, record: Record) -> web.StreamResponse:
         cache = self._cache
         lookup = cache.look_up(request)
-        reply = (await _called(self.respond, request)).within(request.max_tokens)
-        usage = record.usage = lookup.usage
-        usage.output_tokens = reply.tokens
+        reasoning = min(self.reasoning_tokens, request.max_tokens or self.reasoning_tokens)
+        reply = (await _called(self.respond, request)).within(request.max_tokens and request.max_tokens - reasoning)
+        usage = lookup.usage
+        if self.cuts_prompt_to and usage.input_tokens > self.cuts_prompt_to:
+            usage = Usage(self.cuts_prompt_to)
+        usage.output_tokens = reply.tokens + reasoning
+        record.usage = usage
         record.cost = self.prices.cost(usage)
         self.bill.add(usage, record.cost)
         reported = None if self.omit_usage else usage
@@ -118,7 +146,10 @@ class Provider:
             await stream.write(_encoded(events[: api.OPENING]))
         first_token = record.started + self.timing.to_first_token(usage) * self.time_scale
         await _until(first_token)
-        cache.store(lookup.entries)
+        if self.cache_delay:
+            asyncio.get_running_loop().call_later(self.cache_delay, cache.store, lookup.entries)
+        else:
+            cache.store(lookup.entries)
         record.first_token = time.monotonic()
         if request.stream:
             await stream.write(_encoded(events[api.OPENING : pause]))

@@ -79,8 +79,8 @@ async def test_a_provider_that_admits_four_calls_loses_no_question(sim, cache):
 @pytest.mark.parametrize("text", ["Too many tokens, please wait.", "Too many tokens for the maximum context length."])
 async def test_too_many_tokens_in_a_429_is_a_throttle(sim, cache, text):
     sim.faults = always(Status(429, text))
-    failure = (await ask(sim, cache)).failure
-    assert (failure.kind, failure.code, failure.retryable, failure.attempts) == ("transport", "http_429", True, 3)
+    failure = (await ask(sim, cache, retries=0)).failure
+    assert (failure.kind, failure.code, failure.retryable, failure.attempts) == ("transport", "http_429", True, 1)
 
 
 FATAL = [
@@ -138,7 +138,11 @@ async def test_one_question_that_is_too_long_fails_alone(sim, cache):
 @pytest.mark.parametrize("warmup", [True, False])
 async def test_the_same_fault_on_everything_stops_the_run(sim, fault, warmup):
     sim.faults = always(fault)
-    result = await session_on(sim.model("automatic"), warmup=warmup, retry_backoff=0.02).map(questions(500)).run()
+    result = (
+        await session_on(sim.model("automatic"), warmup=warmup, retry_backoff=0.02, max_wait=2)
+        .map(questions(500))
+        .run()
+    )
     assert len(result.failures) == 500
     assert result.usage.requests == len(sim.requests) < 100
     assert "so the run stopped" in result.answers["q500"].failure.message
@@ -148,7 +152,7 @@ async def test_the_same_fault_on_everything_stops_the_run(sim, fault, warmup):
 @pytest.mark.parametrize("status", [408, 409, 425, 429, 500, 503, 529])
 async def test_the_sdk_adds_no_retries_of_its_own(sim, cache, status):
     sim.faults = always(Status(status))
-    result = await ask(sim, cache, retries=2)
+    result = await ask(sim, cache, retries=2, max_wait=2)
     assert len(sim.requests) == result.attempts == 3
     assert (result.failure.kind, result.failure.code) == ("transport", f"http_{status}")
     assert result.failure.detail["status_code"] == status

@@ -83,7 +83,7 @@ async def test_a_long_run_on_a_tight_quota_loses_nothing():
 
 @in_virtual_time
 async def test_backoff_doubles_up_to_its_cap_with_jitter():
-    respond = failing(http(503), seconds=0)
+    respond = failing(http(500), seconds=0)
     await run(respond, 1, retries=6, retry_backoff=1, max_backoff=8)
     shares = [(b - a) / full for (a, b), full in zip(pairwise(respond.starts), [1, 2, 4, 8, 8, 8], strict=True)]
     assert all(0.75 <= share <= 1 for share in shares)

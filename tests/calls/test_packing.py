@@ -70,10 +70,10 @@ async def test_a_pack_that_is_cut_off_is_halved():
 
 async def test_an_outage_fails_each_question_without_asking_it_alone():
     def respond(call):
-        raise ModelHTTPError(503, "scripted")
+        raise ModelHTTPError(500, "scripted")
 
     result = await Script(respond).session(pack=4).map(questions(4)).run()
-    assert [(f.query_id, f.code) for f in result.failures] == [(f"q{n}", "http_503") for n in range(1, 5)]
+    assert [(f.query_id, f.code) for f in result.failures] == [(f"q{n}", "http_500") for n in range(1, 5)]
     assert result.usage.requests == 3
 
 

@@ -63,7 +63,7 @@ def test_an_output_folder_is_reused_and_nothing_is_asked_again(tmp_path, monkeyp
     Path("old.doc").write_text("Old")
     write_report(CorpusResult.load("review/run.json", outputs=OUTPUTS), "again")
     job = [str(DEMO / "contract.txt"), "old.doc", "-q", str(DEMO / "checklist.csv"), "-m", "offline"]
-    assert main(["run", *job, "--second-look", "off"]) == 1
+    assert main(["run", *job, "--second-look", "off", "--max-tokens", "9999"]) == 1
     assert CorpusResult.load("review/run.json", outputs=OUTPUTS).usage.requests == 0
     released = csv_rows(RELEASED / "output")
     for folder in ("review", "again"):

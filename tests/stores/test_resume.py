@@ -27,7 +27,7 @@ def fresh(sim, tmp_path):
 
     def session(model=None, **options):
         sim.reset()
-        defaults = {"documents": DOCUMENTS, "outputs": OUTPUTS, "policy": Policy(retry_backoff=0)}
+        defaults = {"documents": DOCUMENTS, "outputs": OUTPUTS, "policy": Policy(retry_backoff=0, max_wait=0)}
         return build(model or sim.model(), **{"store": tmp_path / "calls.db", **defaults, **options})
 
     return session
@@ -72,7 +72,7 @@ async def test_one_more_question_costs_that_question_and_the_merge(sim, fresh):
 
 
 CHANGES = {
-    "settings": lambda sim: {"model_settings": {"max_tokens": 900}},
+    "settings": lambda sim: {"model_settings": {"stop_sequences": ["End"]}},
     "model": lambda sim: {"model": sim.model(name="claude-haiku-4-5")},
     "instructions": lambda sim: {"instructions": "Be brief."},
     "documents": lambda sim: {"documents": DOCUMENTS[1:]},
@@ -299,11 +299,11 @@ async def test_a_failed_write_keeps_the_reply_and_is_made_up_for(sim, fresh, cap
     shelf = Shelf()
     shelf.before_put = fail
     plan = fresh(store=shelf).map(questions(5)).reduce(output=Rows)
-    assert (await plan.run()).complete
+    first = await plan.run()
+    assert (first.answers["q1"].status, first.failures[0].code, sim.bill.requests) == ("ok", "store_error", 1)
     assert caplog.text.count("disk trouble") == 1
-    assert (await plan.run()).complete
     del shelf.before_put
-    await plan.run()
+    assert (await plan.run()).complete
     assert sim.bill.requests == 6
     assert (await fresh(store=shelf).map(questions(5)).reduce(output=Rows).run()).usage.replayed == 6
     assert Counter(key.partition(":")[0] for key in shelf) == {"reply": 6, "prefix": 1, "documents": 1}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -23,6 +24,8 @@ from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permane
 from ..types.policy import Policy
 from ..types.query import BatchQuery, Query, QueryResult
 from ..types.text import estimate_tokens
+from ..types.usage import LOST, UNDISCOUNTED
+from .backlog import Backlog
 from .errors import REPLY_LOST
 from .estimating import estimate_queries
 from .executor import Executor, LocalExecutor, retry_of
@@ -36,7 +39,7 @@ from .scope import PendingQuery, RunScope
 from .transport import Reply, Transport
 from .waiting import now
 from .warmup import CacheWatch, Warmup, WarmupGate
-from .window import Window, is_prefix_too_long, warn_of_query, with_window_advice
+from .window import Window, is_prefix_too_long, silent_cut, warn_of_query, with_window_advice
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -97,8 +100,7 @@ class CallSettings:
     window: Window | None = None
     """Where documents are split, the window that no request may pass."""
     owner: str = ""
-    unwritten: dict[str, bytes] = field(default_factory=dict)
-    """Entries that wait for the store to take a write. Until then they are replayed from here."""
+    backlog: Backlog = field(default_factory=Backlog)
 
     @classmethod
     def of(cls, policy: Policy | None, limits: Limits | None, executor: Executor | None) -> CallSettings:
@@ -139,7 +141,7 @@ class ModelCaller:
         self.transport = transport
         self.settings = settings
         self.policy = settings.policy
-        self.replies = StoredReplies(settings.store, settings.unwritten, prefix, transport.identity)
+        self.replies = StoredReplies(settings.store, settings.backlog, prefix, transport, settings.policy)
         self.gate = WarmupGate() if settings.warmup else None
         self._rank = rank
         self._hold_ids = map(f"{uuid4().hex[:12]}-{{}}".format, itertools.count())
@@ -157,7 +159,7 @@ class ModelCaller:
 
     def room(self) -> int | None:
         window = self.policy.context_limit or self.transport.context_window
-        return window and window - estimate_tokens(self.prefix.bytes)
+        return window and window - math.ceil(self.prefix.bytes / self.prefix.ratio.for_splitting)
 
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         return estimate_queries(self, queries, reply_tokens, warm=warm)
@@ -176,6 +178,7 @@ class ModelCaller:
                 result = stored
             else:
                 result = await self._execute(stored, scope)
+                await self.replies.catch_up(scope)
         return replace(result, query=query, query_id=query.id or "", round=query.round, context_warning=warning)
 
     async def recall(self, query: Query[T], scope: RunScope) -> QueryResult[T] | Query[T]:
@@ -256,6 +259,7 @@ class ModelCaller:
             held.append(limits)
         if pending.pacing and pending.replies_before is None:
             pending.replies_before = pending.pacing.replies
+        await self.replies.catch_up(pending.scope)
         return pending.scope.stopped
 
     async def _send(self, query: Query[T], pending: PendingQuery, sent: list[QueryResult[T]]) -> QueryResult[T]:
@@ -295,7 +299,7 @@ class ModelCaller:
         usage = RunUsage(requests=requests, cost=Decimal(0))
         cache_hit_tokens = 0
         if response:
-            parsed = parse(response, query.output, self.prefix)
+            parsed = silent_cut(self.prefix, query, response) or parse(response, query.output, self.prefix)
             messages += closed(response)
             self._has_replied |= self.prefix.is_shared_by(query)
         if response and not reply.replayed:
@@ -303,6 +307,10 @@ class ModelCaller:
             usage.requests = 1 + len(response.failed_attempts or ())
             usage.cost = response.usage.cost
             cache_hit_tokens = cache_hits(response.usage)
+            if cache_hit_tokens and self.policy.price and self.policy.price.cache_read is None:
+                usage.details[UNDISCOUNTED] = 1
+        if requests and reply.failure and reply.failure.detail.get(REPLY_LOST):
+            usage.details[LOST] = 1
         return QueryResult(
             query_id=query.id or "",
             output=None if isinstance(parsed, Failure) else parsed,

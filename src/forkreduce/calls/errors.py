@@ -11,7 +11,13 @@ from ..types.failures import STOPS_RUN, Failure, FailureKind, describe, invalid,
 
 REPLY_LOST = "reply_lost"
 """Key in `Failure.detail`: the provider may have done the work and billed it, but no reply came."""
+THROTTLED = "throttled"
+"""Key in `Failure.detail`: a rate limit turned the request away."""
+OVERLOADED = "overloaded"
+"""Key in `Failure.detail`: the provider, or a gateway before it, has no room for now."""
+TIMED_OUT = "timed_out"
 
+_OVERLOAD_STATUSES = (502, 503, 529)
 _RETRY_STATUSES = (408, 409, 425, 429)
 _RUN_STOPPING_STATUSES = (401, 402, 404)
 _RUN_STOPPING = (errors.ModelAuthenticationError, errors.ModelNotFoundError, errors.ModelQuotaExceededError)
@@ -20,9 +26,12 @@ _RUN_STOPPING = (errors.ModelAuthenticationError, errors.ModelNotFoundError, err
 _OVERFLOW = re.compile(
     r"maximum context length|context[_ ]length[_ ]exceeded|prompt is too long|exceed_context_size"
     r"|exceeds? the (?:available )?context|longer than the model\W+s context length|input token count.{0,40}exceeds"
-    r"|input tokens exceed the configured limit",
+    r"|input tokens exceed the configured limit|`?max_tokens`? exceed context limit|model_context_window_exceeded",
     re.IGNORECASE,
 )
+# One request that is larger than a whole minute's allowance comes back as a 429, and no wait can help it.
+_OVER_THE_RATE_LIMIT = re.compile(r"request too large", re.IGNORECASE)
+_EXPIRED_CREDENTIALS = re.compile(r"ExpiredToken|token (?:included in the request )?(?:is|has) expired", re.IGNORECASE)
 _OVERFLOW_FIGURES = [
     re.compile(pattern, re.DOTALL)
     for pattern in (
@@ -30,6 +39,7 @@ _OVERFLOW_FIGURES = [
         r"(?P<used>\d+) tokens > (?P<limit>\d+)",
         r"\((?P<used>\d+)(?: tokens)?\) (?:exceeds|is longer than)[^(]*\((?P<limit>\d+)",
         r"limit of (?P<limit>\d+) tokens.{0,80}?resulted in (?P<used>\d+)",
+        r"Limit (?P<limit>\d+), Requested (?P<used>\d+)",
         r"n_prompt_tokens\W+(?P<used>\d+).*?n_ctx\W+(?P<limit>\d+)",
     )
 ]
@@ -62,7 +72,8 @@ def _classify(error: Exception, text: str, message: str) -> Failure:
         return permanent("user_error", message)
     if isinstance(error, errors.UnexpectedModelBehavior | errors.UsageLimitExceeded):
         return invalid("validation", message)
-    if isinstance(error, _RUN_STOPPING) or status in _RUN_STOPPING_STATUSES:
+    if isinstance(error, _RUN_STOPPING) or status in _RUN_STOPPING_STATUSES or _EXPIRED_CREDENTIALS.search(text):
+        code = "expired_credentials" if _EXPIRED_CREDENTIALS.search(text) else code
         return Failure(FailureKind.PERMANENT, message, False, code, detail={**detail, STOPS_RUN: True})
     if not isinstance(error, errors.ModelAPIError | TimeoutError | ConnectionError | httpx2.TransportError):
         return permanent("unexpected", message, exception_type=type(error).__name__)
@@ -71,9 +82,13 @@ def _classify(error: Exception, text: str, message: str) -> Failure:
     if hint := getattr(error, "retry_after", None):
         detail["retry_after"] = hint
     if _is_throttle(error, status):
-        detail["throttled"] = True
+        detail[THROTTLED] = True
+    elif status in _OVERLOAD_STATUSES or isinstance(error, errors.ModelUnavailableError):
+        detail[OVERLOADED] = True
     elif _may_be_billed(error, status):
         detail[REPLY_LOST] = True
+    if isinstance(error, TimeoutError | httpx2.TimeoutException | errors.ModelTimeoutError):
+        detail[TIMED_OUT] = True
     return Failure(FailureKind.TRANSPORT, message, True, code, detail=detail)
 
 
@@ -96,7 +111,11 @@ def _may_pass(error: Exception, status: int | None) -> bool:
 
 
 def _is_overflow(error: Exception, status: int | None, text: str) -> bool:
-    if _is_throttle(error, status) or not isinstance(error, errors.ModelAPIError):
+    if not isinstance(error, errors.ModelAPIError):
+        return False
+    if status == 413 or _OVER_THE_RATE_LIMIT.search(text):
+        return True
+    if _is_throttle(error, status):
         return False
     return isinstance(error, errors.ModelContextWindowExceededError) or bool(_OVERFLOW.search(text))
 

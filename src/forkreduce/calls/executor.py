@@ -1,4 +1,4 @@
-"""Retries: when a query is tried again, after how long, and when an outage stops the whole run."""
+"""Retries: when a query is tried again, and after how long."""
 
 from __future__ import annotations
 
@@ -14,17 +14,20 @@ from typing_extensions import TypeVar
 from ..types.failures import Failure, FailureKind
 from ..types.policy import Policy
 from ..types.query import Query, QueryResult
+from .errors import REPLY_LOST, THROTTLED
 from .limits import Limits
-from .scope import PendingQuery, RunScope, Silence, enclosing_scope, pending_query
+from .outages import FAILURES_BEFORE_STOP, is_busy, note_failed_query, note_lost_request, note_reply
+from .scope import PendingQuery, RunScope, Silence, enclosing_scope, logger, pending_query
 
 if TYPE_CHECKING:
     from ..session import Session
 
 T = TypeVar("T", bound=BaseModel)
 
-_FREE_THROTTLES = 12
 _TRUSTED_HINTS = 3
-_FAILURES_BEFORE_STOP = 10
+_LONG_WAIT = 3.0
+"""Seconds of waiting after which the user is told why."""
+_USUAL = Policy()
 
 
 class Executor(Protocol):
@@ -39,9 +42,10 @@ class _Tries:
     """What one query has used up."""
 
     retries: int = 0
-    throttles: int = 0
+    waits: int = 0
     hints: int = 0
     waited: float = 0.0
+    replies_seen: int = 0
 
 
 class LocalExecutor:
@@ -63,26 +67,38 @@ class LocalExecutor:
         earlier: list[QueryResult[T]] = []
         while True:
             result = await session.model_caller.attempt(query, pending)
-            self._track_silence(query, result, run)
+            failure = result.failure
+            if _got_reply(query, result):
+                note_reply(pending)
+            elif failure and result.attempts and failure.kind == FailureKind.TRANSPORT:
+                note_lost_request(failure, pending)
+                run.silence.add_pause(pause_for(failure, self.limits.policy))
             delay = self._retry_delay(result, tries, run.silence)
-            if delay is None or pending.scope.stopped:
-                self._stop_on_outage(result.failure, pending)
+            if failure is None or delay is None or pending.scope.stopped:
+                if failure and result.attempts:
+                    note_failed_query(failure, pending, self.limits, self.policy)
                 return result.charged_with(earlier)
             earlier.append(result)
             query = retry_of(query, result)
+            self._log_retry(failure, delay, tries, run.silence)
             await self._wait(delay, run.silence)
 
-    def _track_silence(self, query: Query, result: QueryResult, run: RunScope) -> None:
-        failure = result.failure
-        if _got_reply(query, result):
-            run.silence = Silence()
-        elif failure and result.attempts and failure.kind == FailureKind.TRANSPORT:
-            run.silence.requests += 1
-            run.silence.add_pause(pause_for(failure, self.limits.policy))
+    def _log_retry(self, failure: Failure, delay: float, tries: _Tries, silence: Silence) -> None:
+        """Only codes are logged, since a provider's message can repeat the document."""
+        seconds = max(delay, failure.detail.get("retry_after", 0))
+        logger.debug("%s is tried again in %.1f s, after %s.", failure.query_id, seconds, failure.code)
+        is_long = tries.waited >= _LONG_WAIT or (tries.waits and silence.requests >= FAILURES_BEFORE_STOP)
+        if is_long and not silence.is_announced:
+            silence.is_announced = True
+            cause = "is limiting our rate" if failure.detail.get(THROTTLED) else "is overloaded or out of reach"
+            logger.warning(
+                "The provider %s (%s). Waiting for it, up to %g s.", cause, failure.code, self.policy.max_wait
+            )
 
     async def _wait(self, seconds: float, silence: Silence) -> None:
         """While nothing gets a reply, every call waits. Otherwise each new query would be tried in the gap."""
-        if silence.requests >= _FAILURES_BEFORE_STOP:
+        if silence.requests >= FAILURES_BEFORE_STOP:
+            logger.debug("All calls pause for %.1f s.", seconds)
             silence.add_pause(seconds)
             self.limits.pause(seconds)
         elif seconds:
@@ -99,50 +115,41 @@ class LocalExecutor:
             tries.hints += 1
             delay = 0.0
             if tries.hints > _TRUSTED_HINTS:
-                delay = self._backoff(tries.hints - _TRUSTED_HINTS, result.query_id)
+                delay = _backoff(policy, tries.hints - _TRUSTED_HINTS, result.query_id)
             if not pause_for(failure, self.limits.policy):  # Shared limits may allow less than this policy does.
                 delay = max(delay, hint)
             tries.waited += max(hint, delay)
             return delay if may_wait and tries.waited <= policy.max_wait else None
-        # A provider that answers other calls is only full, and that is no fault of this query.
-        is_full = failure.detail.get("throttled") and (self.limits.replies or self.limits.in_flight)
-        if is_full and may_wait and policy.retries and tries.throttles < _FREE_THROTTLES:
-            tries.throttles += 1
-        elif tries.retries < policy.retries:
-            tries.retries += 1
-        else:
+        if policy.retries and (is_busy(failure) or self._is_outage(failure, silence)):
+            delay = self._busy_delay(failure, tries)
+            return delay if may_wait and tries.waited <= policy.max_wait else None
+        if tries.retries >= policy.retries:
             return None
-        if failure.kind != FailureKind.TRANSPORT:
-            return 0.0
-        return self._backoff(tries.retries + tries.throttles, result.query_id)
+        tries.retries += 1
+        return _backoff(policy, tries.retries, result.query_id) if failure.kind == FailureKind.TRANSPORT else 0.0
 
-    def _backoff(self, number: int, query_id: str) -> float:
-        """Doubling and capped. The jitter comes from a hash, so that a run can be repeated."""
-        jitter = 1 - zlib.crc32(f"{query_id} {number}".encode()) / 2**32 / 4
-        return jitter * min(self.policy.max_backoff, self.policy.retry_backoff * 2.0 ** min(number - 1, 32))
+    def _is_outage(self, failure: Failure, silence: Silence) -> bool:
+        """A provider that used to answer now takes no connection, or fails every request without billing it."""
+        if failure.kind != FailureKind.TRANSPORT or failure.detail.get(REPLY_LOST) or not self.limits.replies:
+            return False
+        return "status_code" not in failure.detail or silence.requests >= FAILURES_BEFORE_STOP
 
-    def _stop_on_outage(self, failure: Failure | None, pending: PendingQuery) -> None:
-        if failure is None or not self._could_hit_all(failure):
-            return
-        run = pending.scope.root
-        # If other calls were answered meanwhile, the fault is this query's own.
-        was_silent = self.limits.replies == pending.replies_before
-        if was_silent:
-            run.silence.queries += 1
-        hint, max_wait = failure.detail.get("retry_after", 0), self.policy.max_wait
-        if hint > max_wait or (hint and was_silent):
-            run.stop(_outage(failure, f"The provider asks to wait over {max_wait:g} s"))
-        elif run.silence.queries >= _FAILURES_BEFORE_STOP:
-            run.stop(_outage(failure, f"{_FAILURES_BEFORE_STOP} queries in a row got no reply"))
-
-    def _could_hit_all(self, failure: Failure) -> bool:
-        """A refusal may be about a setting or a schema, until some other request has been answered."""
-        is_refusal = failure.code.startswith("http_") or failure.code in ("rejected", "user_error")
-        return failure.kind == FailureKind.TRANSPORT or (is_refusal and not self.limits.replies)
+    def _busy_delay(self, failure: Failure, tries: _Tries) -> float:
+        """A wait for a busy provider, which is no fault of this query and uses no retry."""
+        # Under a rate limit, a query may wait its turn for as long as others are answered.
+        if failure.detail.get(THROTTLED) and tries.replies_seen != self.limits.replies:
+            tries.replies_seen, tries.waited = self.limits.replies, 0.0
+        tries.waits += 1
+        delay = _backoff(self.policy, tries.waits, failure.query_id or "")
+        # A shorter backoff than the usual one must not mean endless tries.
+        tries.waited += max(delay, _backoff(_USUAL, tries.waits, failure.query_id or ""))
+        return delay
 
 
-def _outage(failure: Failure, reason: str) -> Failure:
-    return replace(failure, message=f"{reason}, so the run stopped. {failure.message}")
+def _backoff(policy: Policy, number: int, query_id: str) -> float:
+    """Doubling and capped. The jitter comes from a hash, so that a run can be repeated."""
+    jitter = 1 - zlib.crc32(f"{query_id} {number}".encode()) / 2**32 / 4
+    return jitter * min(policy.max_backoff, policy.retry_backoff * 2.0 ** min(number - 1, 32))
 
 
 def _got_reply(query: Query, result: QueryResult) -> bool:

@@ -9,9 +9,8 @@ from pydantic_ai.usage import RequestUsage
 
 from ..types.policy import Budget, Policy
 from ..types.query import Query, QueryResult
-from ..types.text import estimate_tokens
 from ..types.usage import ESTIMATED
-from .errors import REPLY_LOST
+from .errors import REPLY_LOST, THROTTLED
 from .executor import pause_for
 from .ledger import Hold, Outcome, Spend
 from .prefix import Prefix
@@ -39,6 +38,9 @@ class Forecast:
         self._latest_cost = float(usage.cost or 0)
         self._is_cached |= bool(cache_hits(usage))
         if not usage.details.get(ESTIMATED):
+            # The shortest prompt on this prefix is the nearest to the prefix alone.
+            if usage.input_tokens + _TEMPLATE_TOKENS // 10 < self._prefix_tokens_at_most:
+                self._prefix.ratio.learn(self._prefix.bytes, usage.input_tokens)
             self._prefix_tokens_at_most = min(self._prefix_tokens_at_most, usage.input_tokens + _TEMPLATE_TOKENS // 10)
 
     def hold(self, id: str, query: Query, policy: Policy, is_paced: bool, owner: str) -> Hold:
@@ -55,7 +57,8 @@ class Forecast:
         detail = result.failure.detail if result.failure else {}
         cost = float(usage.cost or 0)
         free_tokens = 0 if self._transport.meters_cache_reads else result.cache_hit_tokens
-        is_capped = policy.budget and policy.budget.max_cost is not None
+        is_lost = bool(detail.get(REPLY_LOST))
+        has_no_bound = policy.budget and policy.budget.max_cost is not None and self._transport.longest_reply is None
         return Outcome(
             id,
             spent=Spend(
@@ -66,10 +69,11 @@ class Forecast:
                 result.cache_hit_tokens,
                 usage.cache_write_tokens,
             ),
-            lost_cost=self._likely_cost(result) if is_capped and detail.get(REPLY_LOST) else 0.0,
+            is_lost=is_lost,
+            lost_cost=self._likely_cost(result) if is_lost and has_no_bound else 0.0,
             rate_tokens=usage.total_tokens - free_tokens,
             got_reply=bool(usage.total_tokens),
-            was_throttled=bool(detail.get("throttled")),
+            was_throttled=bool(detail.get(THROTTLED)),
             pause=pause_for(result.failure, policy),
         )
 
@@ -90,11 +94,11 @@ class Forecast:
         if self._latest_cost is not None:
             return self._latest_cost
         assert lost.query is not None
-        tokens = estimate_tokens(self._prefix.bytes + self._prefix.branch_bytes(lost.query))
+        tokens = self._prefix.ratio.tokens_in(self._prefix.bytes + self._prefix.branch_bytes(lost.query))
         return self._transport.pricer.at_most(tokens, 0)
 
     def _expected_rate_tokens(self, query: Query) -> int:
         size = self._prefix.branch_bytes(query)
         if self._transport.meters_cache_reads or not self._is_cached:
             size += self._prefix.bytes
-        return estimate_tokens(size)
+        return self._prefix.ratio.tokens_in(size)

@@ -73,8 +73,10 @@ class Outcome:
 
     id: str
     spent: Spend = Spend()
+    is_lost: bool = False
+    """The reply never came, and may have been billed."""
     lost_cost: float = 0.0
-    """Dollars to allow for a reply that never came, and may have been billed."""
+    """Dollars to allow for such a reply where its hold has no bound."""
     rate_tokens: int = 0
     got_reply: bool = False
     was_throttled: bool = False
@@ -141,7 +143,9 @@ class Ledger:
         if hold is None:
             return
         self.spent += outcome.spent
-        self.lost_cost += outcome.lost_cost
+        if outcome.is_lost:
+            self._charge_bound(hold)
+            self.lost_cost += outcome.lost_cost
         self._note(hold.owner, outcome.spent)
         if hold.id in self.last_minute and outcome.spent.requests:
             started, _ = self.last_minute[hold.id]
@@ -152,12 +156,17 @@ class Ledger:
             self._adapt_window(policy, outcome)
 
     def forfeit(self, hold: Hold) -> None:
-        """Nobody knows what the call spent, so the budget counts the most that it can have."""
+        """Give up a hold whose outcome will never come."""
         del self.holds[hold.id]
-        bound = hold.bound
-        self.spent += Spend(1, _finite(bound.input_tokens), _finite(bound.output_tokens))
-        self.lost_cost += _finite(bound.cost)
+        self.spent += Spend(requests=1)
+        self._charge_bound(hold)
         self._note(hold.owner, Spend(requests=1))
+
+    def _charge_bound(self, hold: Hold) -> None:
+        """Nobody knows what the call spent, so the budget counts the most that it can have."""
+        bound = hold.bound
+        self.spent += Spend(0, _finite(bound.input_tokens), _finite(bound.output_tokens))
+        self.lost_cost += _finite(bound.cost)
 
     def reclaim(self, owner: str, *, forget: bool = False) -> Spend:
         """Count the owner's calls in flight as lost, since its worker is gone, and give all that it has spent."""

@@ -28,7 +28,7 @@ from ..types.outputs import PlainText
 from ..types.query import Query
 from ..types.schemas import OutputSchema, pack_of
 from ..types.text import clean_text, count_bytes, weight
-from .tokens import TokenRatio
+from .tokens import TokenRatio, least_tokens
 
 OutputMode = Literal["tools", "prompted", "native"]
 
@@ -74,6 +74,10 @@ class Prefix:
         """A cautious count of its tokens, for deciding what fits the window."""
         extra = sum(weight(text) - count_bytes(text) for text in (self.instructions, self.documents.rendered))
         return math.ceil((self.bytes + extra) / self.ratio.for_splitting) + _FRAMING_TOKENS
+
+    @cached_property
+    def tokens_at_least(self) -> int:
+        return least_tokens(self.documents.rendered)
 
     def require(self, output: object) -> None:
         """Refuse an output type that the prefix has no tool for."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import json
-import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import cast
 
 from pydantic_ai.messages import ModelResponse
@@ -15,33 +15,41 @@ from ..results.messages import dump_messages, load_messages
 from ..results.values import adapter, dump_failure, json_bytes
 from ..stores import Store
 from ..types.errors import ForkReduceError
-from ..types.failures import Failure, describe, permanent
+from ..types.failures import Failure, permanent
+from ..types.policy import Policy
 from ..types.query import BatchQuery, Query
+from .backlog import Backlog, cause_of
 from .prefix import Prefix, digest
 from .scope import RunScope
-from .transport import Reply
+from .transport import Reply, Transport
 from .waiting import Waiters
 
-logger = logging.getLogger("forkreduce.store")
-
 _VERSION = 1
+_USUAL_MAX_TOKENS = (256, 500, 512, 1000, 1024, 1500, 2000, 2048, 3000, 4000, 4096, 8000, 8192, 16000, 16384, 32000)
 
 
 class StoredReplies:
-    """The paid replies of one prefix and model. Without a store it keeps nothing, and finds nothing."""
+    """The paid replies of one prefix and model. Without a store it keeps nothing, and finds nothing.
 
-    def __init__(self, store: Store | None, unwritten: dict[str, bytes], prefix: Prefix, model_identity: str) -> None:
+    A key leaves `max_tokens` out, since a reply that ended by itself is as good under any limit.
+    """
+
+    def __init__(
+        self, store: Store | None, backlog: Backlog, prefix: Prefix, transport: Transport, policy: Policy
+    ) -> None:
         self.store = store
+        self._backlog = backlog
         self._prefix = prefix
-        self._model_identity = model_identity
+        self._transport = transport
+        self._policy = policy
+        self._identity = transport.identity_at(None)
+        self._old_identities: list[str] | None = None
         self._has_noted_prefix = False
         self._being_asked: dict[str, Waiters] = {}
-        self._unwritten = unwritten
-        self._has_warned = False
 
-    def _key(self, query: Query) -> str:
+    def _key(self, query: Query, identity: str | None = None) -> str:
         prefix = self._prefix
-        content = [prefix.hash, self._model_identity, prefix.is_shared_by(query), prefix.branch_texts(query)]
+        content = [prefix.hash, identity or self._identity, prefix.is_shared_by(query), prefix.branch_texts(query)]
         return f"reply:{digest(content)}"
 
     @asynccontextmanager
@@ -68,18 +76,41 @@ class StoredReplies:
         """The stored reply. If the store cannot tell, the run stops sending: any call could be paid for already."""
         if self.store is None:
             return None
-        key = self._key(query)
         try:
-            if payload := self._unwritten.get(key):
-                await self._write(self.store, key, payload)
-            return _reply_in(key, payload or await self.store.get(key))
-        except KeyError:
-            return None
+            await self.catch_up(scope)
+            key = self._key(query)
+            payload = self._backlog.entries.get(key) or await self._read(self.store, key, scope)
+            if payload is not None:
+                return _reply_in(key, payload)
+            return await self._get_old(self.store, query, scope)
         except Exception as error:
-            cause = error.message if isinstance(error, ForkReduceError) else describe(error)
-            message = f"The run stopped rather than pay twice, as a stored reply could not be read. {cause}"
+            message = f"The run stopped rather than pay twice, as a stored reply could not be read. {cause_of(error)}"
             scope.root.stop(permanent("store_error", message))
             return None
+
+    async def catch_up(self, scope: RunScope) -> None:
+        """Wait while the store refuses writes, so that nothing is paid for that cannot be kept."""
+        if self.store is not None and self._backlog.is_failing:
+            await self._backlog.catch_up(self.store, scope, self._policy.max_wait)
+
+    async def _read(self, store: Store, key: str, scope: RunScope) -> bytes | None:
+        try:
+            return await self._backlog.retrying(partial(store.get, key), scope, self._policy.max_wait)
+        except KeyError:
+            return None
+
+    async def _get_old(self, store: Store, query: Query, scope: RunScope) -> Reply | None:
+        """Version 0.1.0 had `max_tokens` in its keys. Where it has asked on this prefix, the likely ones are tried."""
+        if self._old_identities is None:
+            was_asked = await self._read(store, f"prefix:{self._prefix.hash}", scope)
+            likely = (self._transport.max_tokens, (self._policy.context_limit or 0) // 4, *_USUAL_MAX_TOKENS)
+            limits = dict.fromkeys(filter(None, likely)) if was_asked else {}
+            self._old_identities = list(map(self._transport.identity_at, limits))
+        for identity in self._old_identities:
+            key = self._key(query, identity)
+            if payload := await self._read(store, key, scope):
+                return _reply_in(key, payload)
+        return None
 
     async def keep(self, query: Query, reply: Reply) -> None:
         """Store a reply. It is paid for, so the write finishes even if the run is cancelled, and never raises."""
@@ -98,34 +129,13 @@ class StoredReplies:
             raise cancelled
 
     async def _record(self, store: Store, query: Query, reply: Reply) -> None:
-        try:
-            self._note_prefix()
-            await self._write(store, self._key(query), self._entry(query, reply))
-        except Exception as error:
-            self._warn(error)
-
-    async def _write(self, store: Store, key: str, payload: bytes) -> None:
-        """Write this entry and then, as the store evidently works, those that wait."""
-        self._unwritten.pop(key, None)
-        try:
-            if await store.put(key, payload) not in (key, None):
-                raise ForkReduceError(
-                    "A Store's put must keep the payload under the key that it is given.", code="bad_store"
-                )
-        except Exception as error:
-            self._unwritten.setdefault(key, payload)
-            self._warn(error)
-            return
-        try:
-            await write_waiting(store, self._unwritten)
-        except Exception as error:
-            self._warn(error)
-
-    def _warn(self, error: Exception) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            message = "A reply was not stored. The run keeps it, but unless the store recovers a rerun pays again. %s"
-            logger.warning(message, describe(error))
+        """What the store refuses stays in the backlog."""
+        key = self._key(query)
+        self._note_prefix()
+        with suppress(Exception):
+            self._backlog.entries[key] = self._entry(query, reply)
+            await self._backlog.write(store, key)
+            await self._backlog.write_all(store)
 
     def _entry(self, query: Query, reply: Reply) -> bytes:
         return json_bytes(
@@ -147,19 +157,8 @@ class StoredReplies:
         prefix, text = self._prefix, self._prefix.documents.rendered
         documents = f"documents:{digest(text)}"
         record = {"version": _VERSION, "instructions": prefix.instructions, "documents": documents}
-        self._unwritten[f"prefix:{prefix.hash}"] = json_bytes(record)
-        self._unwritten[documents] = json_bytes({"version": _VERSION, "text": text})
-
-
-async def write_waiting(store: Store, unwritten: dict[str, bytes]) -> None:
-    """Write the entries that the store has refused so far. One that it refuses again goes on waiting."""
-    while unwritten:
-        key, payload = unwritten.popitem()
-        try:
-            await store.put(key, payload)
-        except BaseException:
-            unwritten.setdefault(key, payload)
-            raise
+        self._backlog.entries[f"prefix:2:{prefix.hash}"] = json_bytes(record)
+        self._backlog.entries[documents] = json_bytes({"version": _VERSION, "text": text})
 
 
 def _reply_in(key: str, payload: bytes) -> Reply:

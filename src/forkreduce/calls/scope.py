@@ -9,6 +9,8 @@ from __future__ import annotations
 import asyncio
 import inspect
 import itertools
+import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -30,6 +32,8 @@ T = TypeVar("T")
 
 Listener = Callable[[Event], None]
 
+logger = logging.getLogger("forkreduce.calls")
+
 _numbers = itertools.count()
 
 
@@ -39,6 +43,10 @@ class Silence:
 
     requests: int = 0
     queries: int = 0
+    refusals: int = 0
+    timeouts: Counter[int] = field(default_factory=Counter)
+    """How often each query has timed out."""
+    is_announced: bool = False
     seconds: float = 0.0
     paused_until: float = float("-inf")
 
@@ -108,6 +116,8 @@ class RunScope:
         """Send nothing more. Requests in flight are paid for, so they finish unless `interrupt` is set."""
         if self.stopped and not interrupt:
             return
+        if not (self.stopped or (self.parent and self.parent.stopped)):
+            logger.info("The run sends nothing more, because of %s.", cause.code)
         self.stopped = self.stopped or replace(cause, attempts=0, query_id=None)
         self.abandoned |= interrupt
         for pending in self._pending:

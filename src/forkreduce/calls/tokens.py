@@ -16,6 +16,7 @@ _FAMILIES = {
 _ENOUGH_BYTES = 8000
 """In a shorter prompt, the provider's own words around it would distort the ratio."""
 _PLAUSIBLE = 1.0, 7.0
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]+")
 
 
 class TokenRatio:
@@ -36,6 +37,12 @@ class TokenRatio:
     def learn(self, size: int, reported_tokens: int) -> None:
         if size >= _ENOUGH_BYTES and reported_tokens and _PLAUSIBLE[0] <= size / reported_tokens <= _PLAUSIBLE[1]:
             self.current = size / reported_tokens
+
+
+def least_tokens(text: str) -> int:
+    """A count that no tokenizer goes below: nine for ten words or, in scripts without spaces, one for four letters."""
+    unspaced = 0 if text.isascii() else sum(map(len, _UNSPACED.findall(text)))
+    return max(len(text.split()) * 9 // 10, unspaced // 4)
 
 
 def _listed_for(name: str) -> float:

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import logging
+import math
 import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from pydantic_ai.messages import ModelResponse
+
 from ..types.errors import ContextEstimateWarning, ForkReduceError, PrefixMismatchWarning
-from ..types.failures import Failure, permanent
+from ..types.failures import STOPS_RUN, Failure, permanent
 from ..types.policy import Policy
-from ..types.query import ContextWarning, Query
+from ..types.query import BatchQuery, ContextWarning, Query
 from ..types.text import estimate_tokens, weight
+from ..types.usage import ESTIMATED
 from .prefix import Prefix
+from .tokens import least_tokens
 
 logger = logging.getLogger("forkreduce.context")
+
+_SMALLEST_WINDOW = 512
 
 
 def reserve_of(policy: Policy, limit: int) -> int:
@@ -24,7 +31,7 @@ def reserve_of(policy: Policy, limit: int) -> int:
 
 def warn_of_prefix(prefix: Prefix, policy: Policy) -> ContextWarning | None:
     """Warn if the prefix leaves less of `context_limit` free than the reserve."""
-    limit, tokens = policy.context_limit, estimate_tokens(prefix.characters)
+    limit, tokens = policy.context_limit, math.ceil(prefix.characters / prefix.ratio.for_splitting)
     if limit is None or tokens <= limit - reserve_of(policy, limit):
         return None
     return _warn("prefix", tokens, limit, reserve_of(policy, limit))
@@ -61,6 +68,25 @@ def is_prefix_too_long(prefix: Prefix, query: Query, overflow: Failure) -> bool:
     if overflow.detail.get("reported_tokens", 0) - own_bytes > overflow.detail.get("limit", float("inf")):
         return True
     return estimate_tokens(own_bytes) <= max(200, estimate_tokens(prefix.bytes) // 20)
+
+
+def silent_cut(prefix: Prefix, query: Query, response: ModelResponse) -> Failure | None:
+    """The failure of a reply whose server counted fewer tokens than the prompt has words, and so dropped some of it."""
+    reported = response.usage.input_tokens
+    # A stand-in model has no address, and its counts mean nothing.
+    if not (response.provider_url and reported and prefix.is_shared_by(query)) or ESTIMATED in response.usage.details:
+        return None
+    least = prefix.tokens_at_least + sum(map(least_tokens, prefix.branch_texts(query)))
+    if reported >= least or least < _SMALLEST_WINDOW:
+        return None
+    message = (
+        f"The server read only {reported:,} tokens of a prompt that has at least {least:,}, so the reply cannot be "
+        "trusted. Give the server a larger window, as with OLLAMA_CONTEXT_LENGTH, or set context_limit to its real one."
+    )
+    failure = permanent("context_overflow", message, where="usage", limit=reported)
+    # A pack or a merge is halved instead.
+    failure.detail[STOPS_RUN] = not isinstance(query, BatchQuery)
+    return failure
 
 
 @dataclass(frozen=True)
@@ -101,7 +127,7 @@ class Window:
 
 def with_window_advice(failure: Failure) -> Failure:
     """The provider's overflow advises splitting. Where that is on already, the advice must be another."""
-    if failure.code != "context_overflow":
+    if failure.code != "context_overflow" or failure.detail.get("where") == "usage":
         return failure
     advice = "That is on, so the model holds less than was estimated: lower Policy(context_limit=...)."
     return replace(failure, message=f"{failure.message} {advice}")

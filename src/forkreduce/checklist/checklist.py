@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack, get_args
@@ -11,7 +11,7 @@ from typing import Unpack, get_args
 from pydantic import BaseModel
 from pydantic_ai.models import Model
 
-from ..calls.models import members, resolve_model
+from ..calls.models import context_window, members, resolve_model
 from ..corpus import Corpus
 from ..files.folders import DocumentOrPath
 from ..plan.plan import Plan
@@ -28,6 +28,8 @@ from .reading import read_checklist
 from .review import INSTRUCTIONS, SecondLookAt, review_plan
 
 _MAX_TOKENS = 4096
+_MAX_TOKENS_WITH_REASONING = 25_000
+"""What OpenAI advises. Reasoning counts against the limit, and can use it up before any answer."""
 
 Paths = DocumentOrPath | Iterable[DocumentOrPath]
 
@@ -112,9 +114,9 @@ class Checklist:
         own = options.get("instructions", "")
         require_argument(isinstance(own, str), "instructions must be text.")
         require_argument(isinstance(policy, Policy), "policy must be a Policy.")
-        # Always set: calls overlap under a budget only with it, and a change would miss the store.
-        max_tokens = min(_MAX_TOKENS, (policy.context_limit or 0) // 4 or _MAX_TOKENS)
-        max_tokens = (model.settings or {}).get("max_tokens") or max_tokens
+        # Always set, since calls overlap under a budget only with it.
+        settings = {**(model.settings or {}), **(options.get("model_settings") or {})}
+        max_tokens = settings.get("max_tokens") or _default_max_tokens(model, settings, policy)
         # A server may cut a long prompt without saying so, and so its window must be known. A stand-in has none.
         has_window = policy.context_limit or any(member.base_url for member in members(model))
         return {
@@ -123,6 +125,18 @@ class Checklist:
             "instructions": f"{cls.instructions}\n\n{own}".strip(),
             "model_settings": {"max_tokens": max_tokens, **(options.get("model_settings") or {})},
         }
+
+
+def _default_max_tokens(model: Model, settings: Mapping[str, object], policy: Policy) -> int:
+    """At most a quarter of the window."""
+    profiles = [member.profile for member in members(model)]
+    by_default = any(
+        each.get("thinking_always_enabled") or each.get("thinking_enabled_by_default") for each in profiles
+    )
+    if not (by_default or settings.get("thinking")):
+        return min(_MAX_TOKENS, (policy.context_limit or 0) // 4 or _MAX_TOKENS)
+    window = policy.context_limit or context_window(model) or 0
+    return min(_MAX_TOKENS_WITH_REASONING, window // 4 or _MAX_TOKENS_WITH_REASONING)
 
 
 def _with_ids(questions: Sequence[Question]) -> Iterator[Question]:

@@ -61,7 +61,8 @@ class Overview:
         """One line: the requests, the model and the cost."""
         usage = self.usage
         requests = counted(usage.requests, "request")
-        return f"{requests} to {self.model_name}, {usage.replayed:,} replayed, {cost_text(usage.cost)}."
+        line = f"{requests} to {self.model_name}, {usage.replayed:,} replayed, {cost_text(usage.cost)}."
+        return " ".join([line, *usage.doubts])
 
     @property
     def model_name(self) -> str:

@@ -62,6 +62,12 @@ class SqliteStore(Database):
         address = f"{self._path.as_uri()}?mode={mode}"
         return sqlite3.connect(address, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=True)
 
+    def _write(self, key: str, payload: bytes) -> None:
+        # An open connection would go on writing to a file that no later run can find.
+        if not self._path.exists():
+            raise self._error("has been deleted or moved")
+        super()._write(key, payload)
+
     def _can_pass(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))
 

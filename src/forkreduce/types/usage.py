@@ -6,9 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .query import QueryResult
+from .text import counted
 
 ESTIMATED = "estimated_requests"
 """Key in a usage's `details`: how many of its requests came back without usage, and were charged by estimate."""
+LOST = "lost_replies"
+"""Key in a usage's `details`: how many of its requests got no reply, and may have been billed."""
+UNDISCOUNTED = "undiscounted_requests"
+"""Key in a usage's `details`: how many of its requests read the cache under a `Price` that has no rate for that."""
 
 
 @dataclass
@@ -35,6 +40,10 @@ class UsageSummary:
     replayed: int = 0
     estimated: bool = False
     """The provider left usage out of a reply, so the figures include an estimate."""
+    lost_replies: int = 0
+    """Requests that timed out, broke off or were cancelled. They may have been billed, and `cost` leaves them out."""
+    undiscounted: bool = False
+    """`cost` counts cache reads at the full input price, because the given `Price` has no rate for them."""
 
     @classmethod
     def of(cls, results: Iterable[QueryResult]) -> UsageSummary:
@@ -47,6 +56,20 @@ class UsageSummary:
     def cache_hit_rate(self) -> float:
         """The share of input tokens that the provider read from its cache."""
         return self.cache_hit_tokens / self.input_tokens if self.input_tokens else 0.0
+
+    @property
+    def doubts(self) -> list[str]:
+        """Each reason why the provider's bill may differ from `cost`, as a sentence."""
+        reasons = []
+        if self.undiscounted:
+            reasons.append("The cost is an upper bound, as the given price has no rate for cache reads.")
+        if self.estimated:
+            reasons.append("Some replies reported no usage. Their cost is an upper bound, as if nothing was cached.")
+        if self.lost_replies:
+            reasons.append(
+                f"The cost leaves out {counted(self.lost_replies, 'lost call')}, which may have been billed."
+            )
+        return reasons
 
     def add_result(self, result: QueryResult) -> None:
         """Count one more call, in the totals and under its round."""
@@ -66,3 +89,5 @@ class UsageSummary:
         self.warmup_cost += result.warmup_cost
         self.replayed += result.replayed
         self.estimated |= bool(usage.details.get(ESTIMATED))
+        self.lost_replies += usage.details.get(LOST, 0)
+        self.undiscounted |= bool(usage.details.get(UNDISCOUNTED))

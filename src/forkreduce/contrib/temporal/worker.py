@@ -15,7 +15,6 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ...calls.prefix import digest
-from ...calls.replay import write_waiting
 from ...calls.scope import RunScope
 from ...corpus import Recipe, plan_of
 from ...plan.across_documents import merge_documents, merge_step
@@ -153,11 +152,10 @@ class WorkerRun:
     async def _write_waiting_replies(self) -> None:
         """Replies that the store refused are in this process alone, so the attempt stays until it has taken them."""
         settings = self._factory.settings
-        while settings.unwritten and settings.store is not None:
-            try:
-                await write_waiting(settings.store, settings.unwritten)
-            except Exception:
-                await asyncio.sleep(_POLL_SECONDS)
+        while settings.backlog.is_failing and settings.store is not None:
+            with suppress(Exception):
+                await settings.backlog.write_all(settings.store)
+            await asyncio.sleep(_POLL_SECONDS)
 
     def _raise_if_unfinished(self, scope: RunScope) -> None:
         """These two stops are this worker's own, so another attempt can finish the document."""
