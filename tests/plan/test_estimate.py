@@ -10,7 +10,9 @@ CONTRACT = [Block(block_id=f"b{number}", text="The tenant pays the rent on time.
 
 
 def session_on(model, **options):
-    return build(model, documents=CONTRACT, outputs=[Answer, Rows, Summary], **options)
+    session = build(model, documents=CONTRACT, outputs=[Answer, Rows, Summary], **options)
+    session.model_caller.prefix.ratio.current = 4  # As the simulator counts, whatever the model.
+    return session
 
 
 def answers_of_150_tokens(request):
@@ -24,8 +26,6 @@ def answers_of_150_tokens(request):
 @pytest.mark.parametrize("cache", CACHES)
 @pytest.mark.parametrize("options", [{}, {"pack": 8}, {"model_settings": {"cache": False}}], ids=str)
 async def test_the_estimate_is_within_five_percent_of_the_bill(cache, options):
-    if cache == "breakpoints" and "model_settings" in options:
-        options = {"warmup": "first_token"}
     with Simulator(respond=answers_of_150_tokens) as sim:
         model = sim.model(cache)
         sim.prices = Prices.listed(model.model_name)
@@ -53,6 +53,13 @@ async def test_the_figures_without_caching_with_packing_and_for_a_long_retention
         assert estimate.cost_without_cache == await bill(model_settings={"cache": False})
         for_an_hour = session_on(sim.model(), model_settings={"cache": "1h"}).map(questions(24)).estimate()
         assert for_an_hour.cost == await bill(model_settings={"cache": "1h"})
+
+
+def test_tokens_are_counted_at_the_ratio_of_the_models_family(sim):
+    models = sim.model("automatic"), sim.model("markers", name="claude-sonnet-5-6")
+    gpt, claude = (build(model, documents=CONTRACT, outputs=[Answer]).map(questions(3)).estimate() for model in models)
+    assert claude.input_tokens == pytest.approx(gpt.input_tokens * 4 / 2.5, rel=0.01)
+    assert (gpt.assumptions[0], claude.assumptions[0]) == ("4 bytes a token", "2.5 bytes a token")
 
 
 def test_a_request_ceiling_that_leaves_no_room_for_the_reduce_shows():

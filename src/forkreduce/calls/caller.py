@@ -270,7 +270,7 @@ class ModelCaller:
         finally:
             result = self.result_of(query, reply)
             if reply.response and self.prefix.is_shared_by(query):
-                self._learn_from(reply.response.usage)
+                self._learn_from(reply.response.usage, started)
                 if gate:
                     result.warmup_ms = max(0.0, gate.opened_at - started) * 1000
                     result.warmup_cost = float(result.usage.cost or 0)
@@ -280,9 +280,10 @@ class ModelCaller:
             pending.scope.emit(CallFinished(result))
         return result
 
-    def _learn_from(self, usage: RequestUsage) -> None:
+    def _learn_from(self, usage: RequestUsage, started: float) -> None:
         if self.gate:
-            self.gate.open()
+            at_once = self.transport.is_cache_readable_at_once
+            self.gate.learn_from(usage, started, self.transport.cache_lifetime, is_readable_at_once=at_once)
         self._forecast.learn_from(usage)
         self._cache_watch.observe(usage, estimate_tokens(self.prefix.bytes))
 

@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING
 from ..types.estimate import USUAL_PACK, Estimate
 from ..types.policy import lowest_budget
 from ..types.query import Query
-from ..types.text import estimate_tokens, text_tokens
+from ..types.text import count_bytes
 from .packing import can_pack
 from .prefix import Prefix
+from .warmup import LEAST_CACHED as LEAST_CACHED
 
 if TYPE_CHECKING:
     from .caller import ModelCaller
-
-LEAST_CACHED = 1024
-"""Most providers cache no shorter prefix."""
 
 _PACK_WORDING = 30
 _PACK_ENTRY = 7
@@ -37,25 +35,35 @@ def estimate_queries(caller: ModelCaller, queries: Sequence[Query], reply_tokens
         packing_saves=None if single.cost is None or packed.cost is None else single.cost - packed.cost,
         pack=pack,
         budget=lowest_budget(limits.budget_left for limits in caller.settings.limits),
-        assumptions=("four bytes a token", "nothing is cached or stored yet"),
+        assumptions=_assumptions(caller),
     )
+
+
+def _assumptions(caller: ModelCaller) -> tuple[str, ...]:
+    assumptions = [f"{caller.prefix.ratio.current:.2g} bytes a token", "nothing is cached or stored yet"]
+    if caller.transport.cache_use == "rewritten":
+        assumptions.append("no cache marker is sent, so every call pays for a cache write")
+    elif caller.transport.cache_use == "unused":
+        assumptions.append("no cache marker is sent, so nothing is read from the cache")
+    return tuple(assumptions)
 
 
 def _sizes(prefix: Prefix, queries: Sequence[Query], reply_tokens: int, pack: int) -> tuple[int, int, int]:
     """The number of calls, the tokens of all their tails, and those of all their replies."""
     kinds = Counter(query.output for query in queries if pack > 1 and can_pack(query))
     packs = {output: math.ceil(count / pack) for output, count in kinds.items() if count > 1}
+    tokens_in = prefix.ratio.tokens_in
     calls = tails = replies = 0
     for query in queries:
         replies += reply_tokens
         if can_pack(query) and query.output in packs:
-            tails += text_tokens(query.tail) + _PACK_ENTRY
+            tails += tokens_in(count_bytes(query.tail)) + _PACK_ENTRY
             replies += _PACK_ENTRY
         else:
-            tails += estimate_tokens(prefix.branch_bytes(query))
+            tails += tokens_in(prefix.branch_bytes(query))
             calls += 1
     for output, count in packs.items():
-        tails += count * (_PACK_WORDING + text_tokens(prefix.tail(Query("", output))))
+        tails += count * (_PACK_WORDING + tokens_in(count_bytes(prefix.tail(Query("", output)))))
         calls += count
     return calls, tails, replies
 
@@ -64,13 +72,17 @@ def _priced(caller: ModelCaller, calls: int, tail_tokens: int, output_tokens: in
     """Priced as so many calls of the mean size, since some rates depend on the size of a call."""
     if not calls:
         return Estimate()
-    pricer, shared = caller.transport.pricer, estimate_tokens(caller.prefix.bytes)
-    cached = shared if caller.transport.may_cache and shared >= LEAST_CACHED else 0
+    pricer = caller.transport.pricer
+    shared = caller.prefix.ratio.tokens_in(caller.prefix.bytes)
+    cache_use = caller.transport.cache_use if shared >= LEAST_CACHED else "unused"
+    cached = shared if cache_use == "read" else 0
     start_together = 1 if caller.gate else caller.settings.concurrency
     writers = 0 if warm else min(calls, start_together)
     size = (shared + round(tail_tokens / calls), round(output_tokens / calls))
     plain = pricer.of_tokens(*size)
     writing, reading = pricer.of_tokens(*size, written=cached), pricer.of_tokens(*size, read=cached)
+    if cache_use == "rewritten":
+        writing = reading = pricer.of_tokens(*size, written=size[0])
     return Estimate(
         calls=calls,
         input_tokens=calls * shared + tail_tokens,

@@ -15,7 +15,24 @@ from pydantic_ai.models.wrapper import WrapperModel
 from ..types.errors import ArgumentError, ForkReduceError, needs_extra
 from .prefix import digest
 
-_EXTRAS = ("anthropic", "google", "openai")
+_EXTRAS = {
+    "anthropic": "anthropic",
+    "azure": "openai",
+    "azure-responses": "openai",
+    "bedrock": "bedrock",
+    "deepseek": "openai",
+    "google": "google",
+    "google-cloud": "google",
+    "google-interactions": "google",
+    "litellm": "openai",
+    "ollama": "openai",
+    "openai": "openai",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "openrouter": "openai",
+    "vllm": "openai",
+}
+"""The extra that installs each provider's SDK."""
 # Settings that change how a request travels or is billed, and not what it is answered with.
 _TRAVEL_SETTINGS = re.compile(r"(^|_)(timeout|cache|max_retries|extra_headers|service_tier)(_|$)")
 _SECRET_HEADERS = re.compile("key|auth|token|secret|cookie", re.IGNORECASE)
@@ -55,10 +72,9 @@ def resolve_model(model: Model | str) -> Model:
     if not isinstance(model, str):
         raise ArgumentError(f"The model must be a Pydantic AI Model or a model string, not {type(model).__name__}.")
     try:
-        for extra in _EXTRAS:
-            if model.startswith(extra):
-                with needs_extra(extra, model):
-                    return infer_model(model)
+        if extra := _EXTRAS.get(model.partition(":")[0]):
+            with needs_extra(extra, model):
+                return infer_model(model)
         return infer_model(model)
     except (UserError, ValueError) as error:
         cause = str(error).partition(" To try Pydantic AI")[0]  # What follows is about its Agent.
@@ -86,12 +102,22 @@ def speaks_openai_responses(model: Model) -> bool:
     return any(base.__name__ == "OpenAIResponsesModel" for base in type(model).__mro__)
 
 
+def has_breakpoints(model: Model) -> bool:
+    """Whether it is GPT-5.6 or later, which caches up to a marker and bills the write."""
+    return bool(model.profile.get("openai_supports_prompt_cache_breakpoints"))
+
+
 def takes_tools(model: Model) -> bool:
-    return all(
-        member.profile.get("supports_tools", True)
-        and not (speaks_openai_chat(member) and member.profile.get("openai_chat_function_tools_require_reasoning_off"))
-        for member in members(model)
-    )
+    return all(map(_takes_tools, members(model)))
+
+
+def _takes_tools(member: Model) -> bool:
+    if speaks_openai_chat(member):
+        # Azure is reported to refuse them as OpenAI does, but only OpenAI's profile says so.
+        is_refused_by_azure = member.system == "azure" and has_breakpoints(member)
+        if is_refused_by_azure or member.profile.get("openai_chat_function_tools_require_reasoning_off"):
+            return False
+    return member.profile.get("supports_tools", True)
 
 
 def context_window(model: Model) -> int | None:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, Protocol, cast
 
 from opentelemetry import trace
@@ -36,6 +35,7 @@ from ..types.policy import Policy
 from ..types.query import Query
 from ..types.text import estimate_tokens, text_tokens
 from ..types.usage import ESTIMATED
+from .bedrock import one_boto_request
 from .errors import failure_of
 from .models import (
     caches_on_completion,
@@ -51,14 +51,11 @@ from .models import (
 )
 from .prefix import Prefix, message_texts
 from .pricing import Pricer
+from .routes import CacheUse, Route, quirks_of
 
 Instrument = InstrumentationSettings | bool | None
 
 _SDK_TIMEOUT = 600
-_STREAMED_UNASKED = ("anthropic", "bedrock")
-"""Pydantic AI streams from these when the reply may be long."""
-_FREE_CACHE_READS = ("anthropic", "bedrock")
-"""On these, tokens that are read from the cache do not count against the rate limit."""
 _NAMES_STREAMING = re.compile(r"\bstream", re.IGNORECASE)
 
 
@@ -86,6 +83,10 @@ class Transport(Protocol):
     model_count: int
     """How many models one request can reach, through fallbacks."""
     may_cache: bool
+    """The user has not turned the cache off."""
+    cache_use: CacheUse
+    cache_lifetime: float
+    is_cache_readable_at_once: bool
     caches_at_first_token: bool
     """The other calls need not wait for the whole of the warm-up's reply."""
     meters_cache_reads: bool
@@ -111,22 +112,25 @@ class LiveTransport:
         self._instrumented = instrument_model(model, _tracing(instrument))
         self._can_stream = all(getattr(member, "stream_function", True) for member in self._members)
 
-        cache = self._chosen.get("cache")
-        retention = cache.get("retention") if isinstance(cache, Mapping) else cache
-        self._retention = retention if isinstance(retention, str) else None
-        self._keeps_cache_long = self._retention in ("1h", "12h")
-        self._marks_cache = cache is not False and any(member.profile.get("supports_cache") for member in self._members)
+        self._routes = [Route(member, chosen_settings(member, model, settings)) for member in self._members]
+        first = self._routes[0]
+        self._marked = next((route for route in self._routes if route.is_marked and not first.is_cache_off), None)
+        self._marker = CachePoint(ttl="1h" if self._marked and self._marked.cache_lifetime >= 3600 else "5m")
+        self._needs_one_user_message = any(route.needs_one_user_message for route in self._routes)
         self._settings = cast(ModelSettings, {**settings, **self._own_settings()})
 
         self.identity = identity_of(model, self._chosen)
-        self.pricer = Pricer(model, policy.price, long_retention=self._keeps_cache_long)
+        self.pricer = Pricer(model, policy.price, settings)
         self.context_window = context_window(model)
         self.max_tokens: int | None = self._chosen.get("max_tokens")
         self.longest_reply = longest_reply(model, settings)
         self.model_count = len(self._members)
-        self.may_cache = not (cache is False and self._members[0].profile.get("supports_cache"))
+        self.may_cache = not (first.is_cache_off and first.cache_use != "read")
+        self.cache_use = first.cache_use
+        self.cache_lifetime = first.cache_lifetime
+        self.is_cache_readable_at_once = first.quirks.is_readable_at_once
         self.caches_at_first_token = not caches_on_completion(model)
-        self.meters_cache_reads = self._members[0].system not in _FREE_CACHE_READS
+        self.meters_cache_reads = first.quirks.meters_cache_reads
 
     def identity_at(self, max_tokens: int | None) -> str:
         settings = {name: value for name, value in self._chosen.items() if name != "max_tokens"}
@@ -137,7 +141,8 @@ class LiveTransport:
         started = time.perf_counter()
         try:
             async with asyncio.timeout(self._timeout) as deadline:
-                response = await self._request(query, on_first_token)
+                with one_boto_request(self._members, self._timeout):
+                    response = await self._request(query, on_first_token)
         except Exception as error:
             cause = TimeoutError(f"no reply within {self._timeout:g} s") if deadline.expired() else error
             failure = failure_of(cause, secrets_of(self._model, self._chosen))
@@ -151,6 +156,7 @@ class LiveTransport:
 
     async def _request(self, query: Query, on_first_token: Callable[[], None] | None) -> ModelResponse:
         # An Agent does this for each run, and the direct API does not: a client cannot move between event loops.
+        # The public way, `async with model`, would close the connections whenever no request is in flight.
         getattr(self._model, "_refresh_http_client", lambda: None)()
         request: dict[str, Any] = {
             "model": self._instrumented,
@@ -168,17 +174,21 @@ class LiveTransport:
             except NotImplementedError:
                 self._can_stream = False
         response = await direct.model_request(**request)
-        return self._whole(response) if response.provider_name in _STREAMED_UNASKED else response
+        return self._whole(response) if quirks_of(response.provider_name).streams_unasked else response
 
     def _own_settings(self) -> dict[str, object]:
         own: dict[str, object] = {}
         if not any("max_retries" in member.unsupported_settings for member in self._members):
             own["max_retries"] = 0
         # The SDKs have a limit of their own, which would cut a longer `Policy.timeout` short.
-        if _SDK_TIMEOUT < self._timeout < math.inf and "timeout" not in self._chosen:
+        takes_timeout = any("timeout" not in member.unsupported_settings for member in self._members)
+        if takes_timeout and _SDK_TIMEOUT < self._timeout < math.inf and "timeout" not in self._chosen:
             own["timeout"] = self._timeout
-        if self._marks_cache:
-            own["cache"] = {"messages": False, "retention": self._retention} if self._retention else {"messages": False}
+        if self._marked:
+            own["cache"] = self._marked.cache_setting
+        elif self._can_decline_writes() and "openai_prompt_cache_options" not in self._chosen:
+            # In this mode only what is marked is written, and nothing is marked.
+            own["openai_prompt_cache_options"] = {"mode": "explicit"}
         if all(map(is_on_openai, self._members)) and "openai_prompt_cache_key" not in self._chosen:
             own["openai_prompt_cache_key"] = self._prefix.hash[:32]
         # The Responses API keeps each request, documents and all, unless it is told not to.
@@ -186,26 +196,22 @@ class LiveTransport:
             own["openai_store"] = False
         return own
 
+    def _can_decline_writes(self) -> bool:
+        """The option reaches every model of a fallback that speaks OpenAI's API, so each of those must take it."""
+        reached = [route for route in self._routes if route.speaks_openai]
+        return bool(reached) and all(route.can_decline_writes for route in reached)
+
     def _messages(self, query: Query) -> list[ModelMessage]:
         messages = _with_requests_merged([_never_silent(message) for message in self._prefix.transcript(query)])
         first = messages[0]
         if not (isinstance(first, ModelRequest) and self._prefix.starts(messages)):
             return messages
         documents, rest = self._prefix.documents.rendered, list(first.parts[1:])
-        if self._marks_cache:
-            marker = CachePoint(ttl="1h" if self._keeps_cache_long else "5m")
-            messages[0] = replace(first, parts=[UserPromptPart([documents, marker]), *rest])
+        if self._marked:
+            messages[0] = replace(first, parts=[UserPromptPart([documents, self._marker]), *rest])
         elif self._needs_one_user_message and rest and isinstance(rest[0], UserPromptPart):
             messages[0] = replace(first, parts=[UserPromptPart(f"{documents}\n\n{rest[0].content}"), *rest[1:]])
         return messages
-
-    @cached_property
-    def _needs_one_user_message(self) -> bool:
-        """Many servers' chat templates refuse two user messages in a row."""
-        return any(
-            speaks_openai_chat(member) and member.system != "openrouter" and not is_on_openai(member)
-            for member in self._members
-        )
 
     def _parameters(self, query: Query) -> ModelRequestParameters:
         prefix = self._prefix
@@ -248,6 +254,9 @@ class LiveTransport:
                 details={**response.usage.details, ESTIMATED: 1},
             )
             response = replace(response, usage=usage)
+        elif quirks_of(response.provider_name).omits_cache_misses:
+            # A field counts as reported once it is set.
+            response.usage.cache_read_tokens = response.usage.cache_read_tokens or 0
         costs = [self.pricer.of_response(response)]
         # A fallback model pays for the replies that it rejects, and leaves them out of the usage.
         for usage in filter(None, (attempt.usage for attempt in response.failed_attempts or ())):
