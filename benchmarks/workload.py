@@ -53,8 +53,8 @@ def contracts_of_size(data: Path | None, characters: int) -> list[str]:
     raise SystemExit(f"The contracts in {data} are {characters} characters too short.")
 
 
-def own_text(characters: int) -> list[str]:
-    dice, blocks = random.Random(0), []
+def own_text(characters: int, seed: int = 0) -> list[str]:
+    dice, blocks = random.Random(seed), []
     while characters > 0:
         blocks.append(" ".join(_sentence(dice) for _ in range(3)))
         characters -= len(blocks[-1])

@@ -10,9 +10,7 @@ CONTRACT = [Block(block_id=f"b{number}", text="The tenant pays the rent on time.
 
 
 def session_on(model, **options):
-    session = build(model, documents=CONTRACT, outputs=[Answer, Rows, Summary], **options)
-    session.model_caller.prefix.ratio.current = 4  # As the simulator counts, whatever the model.
-    return session
+    return build(model, documents=CONTRACT, outputs=[Answer, Rows, Summary], **options)
 
 
 def answers_of_150_tokens(request):
@@ -26,7 +24,7 @@ def answers_of_150_tokens(request):
 @pytest.mark.parametrize("cache", CACHES)
 @pytest.mark.parametrize("options", [{}, {"pack": 8}, {"model_settings": {"cache": False}}], ids=str)
 async def test_the_estimate_is_within_five_percent_of_the_bill(cache, options):
-    with Simulator(respond=answers_of_150_tokens) as sim:
+    with Simulator(respond=answers_of_150_tokens, bytes_per_token=3.4 if cache == "markers" else 4) as sim:
         model = sim.model(cache)
         sim.prices = Prices.listed(model.model_name)
         plan = session_on(model, **options).map(questions(30)).reduce(output=Summary)
@@ -41,7 +39,7 @@ async def test_the_estimate_is_within_five_percent_of_the_bill(cache, options):
 
 
 async def test_the_figures_without_caching_with_packing_and_for_a_long_retention_match_their_bills():
-    with Simulator(respond=answers_of_150_tokens) as sim:
+    with Simulator(respond=answers_of_150_tokens, bytes_per_token=3.4) as sim:
 
         async def bill(**options):
             sim.reset()

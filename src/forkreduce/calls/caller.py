@@ -23,7 +23,6 @@ from ..types.events import CallFinished
 from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permanent
 from ..types.policy import Policy
 from ..types.query import BatchQuery, Query, QueryResult
-from ..types.text import estimate_tokens
 from ..types.usage import LOST, UNDISCOUNTED
 from .backlog import Backlog
 from .errors import REPLY_LOST
@@ -286,10 +285,9 @@ class ModelCaller:
 
     def _learn_from(self, usage: RequestUsage, started: float) -> None:
         if self.gate:
-            at_once = self.transport.is_cache_readable_at_once
-            self.gate.learn_from(usage, started, self.transport.cache_lifetime, is_readable_at_once=at_once)
+            self.gate.learn_from(usage, started, self.transport.cache_lifetime)
         self._forecast.learn_from(usage)
-        self._cache_watch.observe(usage, estimate_tokens(self.prefix.bytes))
+        self._cache_watch.observe(usage, self.prefix.ratio.tokens_in(self.prefix.bytes))
 
     def result_of(self, query: Query[T], reply: Reply) -> QueryResult[T]:
         """Validate the reply, and put it in a result with its transcript and what it cost."""

@@ -26,8 +26,6 @@ class Quirks:
     """Pydantic AI streams from it when the reply may be long."""
     meters_cache_reads: bool = True
     """Tokens that are read from the cache count against the rate limit."""
-    is_readable_at_once: bool = False
-    """It documents that a cache entry can be read as soon as the reply begins."""
     needs_marker: bool = False
     """It cannot be counted on to cache what is not marked."""
     omits_cache_misses: bool = False
@@ -37,7 +35,7 @@ class Quirks:
 
 
 _QUIRKS = {
-    "anthropic": Quirks(streams_unasked=True, meters_cache_reads=False, is_readable_at_once=True, needs_marker=True),
+    "anthropic": Quirks(streams_unasked=True, meters_cache_reads=False, needs_marker=True),
     "azure": Quirks(sells_priority=True),
     "bedrock": Quirks(streams_unasked=True, meters_cache_reads=False, needs_marker=True, sells_priority=True),
     "google": Quirks(omits_cache_misses=True, sells_priority=True),

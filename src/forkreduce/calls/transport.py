@@ -86,7 +86,6 @@ class Transport(Protocol):
     """The user has not turned the cache off."""
     cache_use: CacheUse
     cache_lifetime: float
-    is_cache_readable_at_once: bool
     caches_at_first_token: bool
     """The other calls need not wait for the whole of the warm-up's reply."""
     meters_cache_reads: bool
@@ -128,7 +127,6 @@ class LiveTransport:
         self.may_cache = not (first.is_cache_off and first.cache_use != "read")
         self.cache_use = first.cache_use
         self.cache_lifetime = first.cache_lifetime
-        self.is_cache_readable_at_once = first.quirks.is_readable_at_once
         self.caches_at_first_token = not caches_on_completion(model)
         self.meters_cache_reads = first.quirks.meters_cache_reads
 

@@ -18,7 +18,7 @@ LEAST_CACHED = 1024
 """Most providers cache no shorter prefix."""
 
 _SETTLING_TIME = 1.0
-"""Seconds that a new entry is given to become readable, where the provider does not promise that it is at once."""
+"""Seconds that a new entry is given to become readable. Users have seen it take a moment even on Anthropic."""
 _REWRITING_TIME = 60.0
 """Seconds that a call is given to write an expired entry again. The provider writes it before the reply begins."""
 _CACHEABLE_TOKENS = 6144
@@ -72,12 +72,12 @@ class WarmupGate:
         self._open_until = max(self._open_until, now() + lifetime)
         self._waiters.wake_all()
 
-    def learn_from(self, usage: RequestUsage, started: float, lifetime: float, *, is_readable_at_once: bool) -> None:
+    def learn_from(self, usage: RequestUsage, started: float, lifetime: float) -> None:
         """Open the gate as far as this reply allows. Its request was sent at `started`."""
         is_hit = bool(cache_hits(usage))
         is_miss = not is_hit and _reports_cache(usage) and usage.input_tokens >= LEAST_CACHED
         readable_at = now()
-        if is_miss and not is_readable_at_once:
+        if is_miss:
             readable_at += _SETTLING_TIME
         # Anthropic counts an entry's lifetime from the start of the request, and others may do so too.
         time_left = lifetime
