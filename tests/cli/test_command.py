@@ -1,17 +1,22 @@
+import asyncio
+import io
 import json
+import logging
 import shutil
 import signal
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from forkreduce import CorpusResult
+from forkreduce.checklist import Checklist
 from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
-from simulator import Hang, Status
+from simulator import Status
 from tests.calls.test_faults import held_until
 from tests.report.test_report import csv_rows, sheet
 from tests.support import ROOT
@@ -172,20 +177,157 @@ def test_a_partly_scanned_pdf_needs_asking_for(shared_data, capsys):
     assert "Not found" not in column("status")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+class Holding:
+    """Holds every call from this one on, until it is released."""
+
+    def __init__(self, first):
+        self.first = first
+        self.reached, self.released = threading.Event(), threading.Event()
+
+    async def __call__(self, request):
+        if request.number >= self.first:
+            self.reached.set()
+            while not self.released.is_set():
+                await asyncio.sleep(0.05)
+        return request.reply(request.answer())
+
+
+@contextmanager
+def command(*arguments):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-m", "forkreduce", *arguments], **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(("stop", "is_repeated"), [(signal.SIGINT, False), (signal.SIGTERM, True)])
 @pytest.mark.slow
-def test_an_interrupted_run_writes_what_is_done(sim, stop):
-    waiting = threading.Event()
-    sim.faults = lambda request: (waiting.set() or Hang()) if request.number == 3 else None
-    command = [sys.executable, "-m", "forkreduce", "run", *JOB, *on(sim), "--concurrency", "1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        waiting.wait(120)
+def test_one_signal_keeps_the_call_in_flight_and_a_second_does_not_wait(sim, stop, is_repeated):
+    sim.respond = holding = Holding(first=3)
+    job = [*JOB, *on(sim), "--concurrency", "1", "--second-look", "off"]
+    with command("run", *job) as process:
+        assert holding.reached.wait(120)
         process.send_signal(stop)
-        assert "Traceback" not in process.communicate()[1]
-    assert process.returncode == 130
-    assert column("status") == ["Quote verified"] * 3 + ["Failed"] * 9
+        assert any("Waiting for the calls in flight" in line for line in process.stderr)
+        if is_repeated:
+            process.send_signal(stop)
+        else:
+            holding.released.set()
+        assert process.stderr.read().endswith("The run stopped early. It was interrupted.\n")
+        assert process.wait() == 130
+    holding.released.set()
+    kept = 3 if is_repeated else 4
+    assert column("status") == ["Quote verified"] * kept + ["Failed"] * (12 - kept)
+    assert run(*job) == 0
+    assert len(sim.requests) == 4 + (12 - kept) + 1
+    assert not list(OUT.glob("earlier-*"))
+
+
+@pytest.mark.slow
+def test_a_second_command_on_a_folder_spends_nothing_until_the_first_is_killed(sim, capsys):
+    sim.respond = holding = Holding(first=0)
+    with command("run", *JOB, *on(sim)) as first:
+        assert holding.reached.wait(120)
+        assert run(*JOB, *on(sim)) == 2
+        assert f"Another review is running in review (process {first.pid} " in capsys.readouterr().err
+        assert len(sim.requests) == 1
+    holding.released.set()
     assert run(*JOB, *on(sim)) == 0
-    assert len(sim.requests) == 4 + 9 + 1
+
+
+@pytest.mark.parametrize("change", ["bad key", "bad key and a new question", "other documents"])
+def test_a_finished_review_is_never_lost(sim, capsys, change):
+    assert run(*JOB, *on(sim)) == 0
+    finished = {name: (OUT / name).read_bytes() for name in ("report.html", "answers.csv", "answers.xlsx", "run.json")}
+    job = [*JOB, *on(sim)]
+    if change == "other documents":
+        job[0] = shutil.copy("contract.txt", "other.txt")
+    else:
+        sim.faults = lambda _: Status(401)
+    if change == "bad key":
+        job += ["--instructions", "We act for the Customer."]
+    if change == "bad key and a new question":
+        Path("checklist.csv").write_text(Path("checklist.csv").read_text() + "Notice,What is the notice period?,\n")
+    for _ in range(2):
+        run(*job)
+    [earlier] = OUT.glob("earlier-*")
+    assert {name: (earlier / name).read_bytes() for name in finished} == finished
+    assert capsys.readouterr().err.count(f"moved to {earlier}") == 1
+
+
+@pytest.mark.parametrize("out", ["in", "in/review", "review"])
+def test_a_new_file_or_question_moves_nothing_and_earlier_outputs_are_no_documents(out):
+    Path("in").mkdir()
+    job = ["in", "-q", "list.txt", *OFFLINE, "--out", out]
+    for name, lines in [("a.txt", "Which law governs?"), ("b.txt", "What is the monthly fee?\nWhich law governs?")]:
+        shutil.copy("contract.txt", f"in/{name}")
+        Path("list.txt").write_text(lines)
+        assert run(*job) == 0
+    assert not list(Path(out).glob("earlier-*"))
+    Path("in/a.txt").unlink()
+    assert [run(*job), run(*job), run(*job, "--out", "elsewhere")] == [0, 0, 0]
+    assert len(list(Path(out).glob("earlier-*"))) == 1
+    assert set(column("document", Path(out))) == set(column("document", Path("elsewhere"))) == {"b.txt"}
+
+
+def test_the_cause_of_a_stop_is_given_once(sim, capsys):
+    for number in range(12):
+        Path(f"{number}.txt").write_text(f"Contract {number}\n\n{Path('contract.txt').read_text()}")
+    sim.faults = lambda _: Status(401, "That key is revoked.")
+    assert run(*(f"{number}.txt" for number in range(12)), "-q", "checklist.csv", *on(sim)) == 1
+    _, _, closing = capsys.readouterr().err.rpartition("12/12 documents done")
+    [line] = closing.splitlines()[1:]
+    assert line.startswith("forkreduce: The run stopped early, with 12 of 12 documents unfinished.")
+    assert "That key is revoked." in line
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_the_librarys_warnings_get_a_line_of_their_own(sim, monkeypatch, caplog):
+    logger, usual = logging.getLogger("forkreduce.calls"), sim.respond
+
+    def respond(request):
+        if request.number == 5:
+            logger.debug("A retry.")
+            logger.warning("Waiting %d s.", 12)
+        return usual(request)
+
+    sim.respond = respond
+    caplog.set_level(logging.DEBUG, "forkreduce")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    assert run(*JOB, *on(sim), "--concurrency", 1) == 0
+    logger.warning("Afterwards.")
+    before, after = terminal.getvalue().split("\r\x1b[2K")
+    assert "documents done" in before
+    assert "forkreduce: Waiting 12 s." in after.split("\n")[0]
+    assert "A retry" not in before + after and "Afterwards" not in after
+
+
+@pytest.mark.parametrize(("level", "sent"), [("low", "low"), ("off", "none")])
+def test_the_reasoning_effort_reaches_the_provider(sim, level, sent):
+    model = ["--model", "openai:gpt-5.2", "--base-url", f"{sim.url}/v1", "--context-limit", 200_000]
+    assert run(*JOB, *model, "--reasoning", level) == 0
+    bodies = [request.body for request in sim.requests]
+    assert {body.get("reasoning_effort") or body["reasoning"]["effort"] for body in bodies} == {sent}
+
+
+@pytest.mark.parametrize("name", ["run", "estimate"])
+def test_the_rate_limit_reaches_the_policy(monkeypatch, name):
+    policies, usual = [], Checklist.corpus
+
+    def corpus(self, *arguments, **options):
+        policies.append(options["policy"])
+        return usual(self, *arguments, **options)
+
+    monkeypatch.setattr(Checklist, "corpus", corpus)
+    assert main([name, *JOB, *OFFLINE, "--tokens-per-minute", "90000000", "--reasoning", "high"]) == 0
+    assert {policy.tokens_per_minute for policy in policies} == {90_000_000}
 
 
 @pytest.mark.parametrize("out", ["in", "in/review"])
@@ -278,7 +420,7 @@ def test_a_limit_that_was_met_is_named_and_no_problem_goes_uncounted(sim, capsys
     for number in range(9):
         Path(f"{number}.doc").write_text("Old")
     assert run(*Path().glob("*.doc"), *JOB, *on(sim), option, limit) == 1
-    *_, more, advice = capsys.readouterr().err.splitlines()
+    *_, more, advice = [line for line in capsys.readouterr().err.splitlines() if "stopped early" not in line]
     assert more == f"forkreduce: The page lists {len(sheet(OUT, 'Needs attention')) - 8} more problems."
     assert advice.startswith(f"forkreduce: {option} ")
 

@@ -6,8 +6,6 @@ import shutil
 import signal
 import ssl
 import subprocess
-import sys
-import threading
 from collections import Counter
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +19,7 @@ from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
 from forkreduce.report import write_report
 from simulator import Simulator
+from tests.cli.test_command import Holding, command
 from tests.conftest import program
 from tests.report.test_report import csv_rows
 from tests.support import ROOT
@@ -43,16 +42,6 @@ def place(temporal, store):
 
 
 @contextmanager
-def command(*arguments):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-m", "forkreduce", *arguments], **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@contextmanager
 def worker(*arguments):
     with command("worker", *arguments) as process:
         assert "Working on" in process.stdout.readline(), process.stderr.read()
@@ -63,27 +52,13 @@ def saved():
     return CorpusResult.load("review/run.json", outputs=OUTPUTS)
 
 
-class Holding:
-    """Holds every call from this one on, until it is released."""
-
-    def __init__(self, first):
-        self.first = first
-        self.reached, self.released = threading.Event(), threading.Event()
-
-    async def __call__(self, request):
-        if request.number >= self.first:
-            self.reached.set()
-            while not self.released.is_set():
-                await asyncio.sleep(0.05)
-        return request.reply(request.answer())
-
-
 def test_it_writes_what_a_local_run_writes_and_ignores_no_option(temporal, tmp_path, capsys):
     there = place(temporal, tmp_path / "shared.db")
     with worker(*there, "--model", "offline") as process:
         assert main([*JOB, *there, "--model", "offline", "--max-tokens", "4096"]) == 0
         assert "not an LLM" in capsys.readouterr().err
-        for option, value in [("--model", MODEL), ("--pack", "4"), ("--concurrency", "2"), ("--price", "1,2")]:
+        others = {"--model": MODEL, "--pack": "4", "--concurrency": "2", "--price": "1,2"}
+        for option, value in {**others, "--reasoning": "low", "--tokens-per-minute": "9"}.items():
             assert main([*JOB, *there, option, value]) == 2
             assert f"The workers fix {option}," in capsys.readouterr().err
         assert main([*JOB, *there, "--store", "other.db"]) == 2
@@ -152,21 +127,27 @@ async def test_it_connects_with_tls_and_an_api_key(temporal, tmp_path, monkeypat
     assert "00011" * len(key) in "".join(f"{byte:08b}" for byte in sent)  # An "a", as HTTP/2 compresses it.
 
 
-def test_the_same_command_finds_its_run_again_and_ctrl_c_writes_what_is_done(temporal, tmp_path):
+def test_the_same_command_finds_its_run_again_and_ctrl_c_writes_what_is_done(temporal, tmp_path, capsys):
     there, holding = place(temporal, tmp_path / "shared.db"), Holding(first=1)
     job = [*JOB, *there, "--instructions", "We act for the buyer."]
     with Simulator(respond=holding) as sim, worker(*there, "-m", MODEL, "--base-url", sim.url):
         with command(*job):
             assert holding.reached.wait(100)
+        for other in ([*JOB, *there], [*JOB, "-m", MODEL, "--base-url", sim.url]):
+            assert main(other) == 2
+            assert "was left running for review on Temporal" in capsys.readouterr().err
         with command(*job) as again:
             assert "already under way" in again.stderr.readline()
             assert any("1 answers" in line for line in again.stderr)
+            again.send_signal(signal.SIGINT)
+            assert any("Waiting for the calls in flight" in line for line in again.stderr)
             again.send_signal(signal.SIGINT)
             assert again.wait() == 130
         holding.released.set()
     assert "We act for the buyer." in str(sim.requests[0].body["system"])
     statuses = Counter(answer.status for answer in saved().documents["contract.txt"].result.answers.values())
     assert (statuses["ok"], set(statuses)) == (1, {"ok", "failed"})
+    assert main([*JOB, "-m", "offline"]) == 0
 
 
 @pytest.mark.parametrize("max_cost", [5.0, 0.25])

@@ -81,6 +81,19 @@ async def test_progress_is_queried_and_cancelling_returns_what_is_done(cluster):
     assert len(script.calls) <= 10
 
 
+async def test_cancelling_with_a_wait_keeps_the_calls_in_flight(cluster):
+    script = Held("question 1")
+    async with cluster.worker(script.model, asking, policy=Policy(concurrency=2)):
+        handle = await cluster.start(documents=LEASE, arguments={"count": 9})
+        await until(lambda: len(script.calls) == 3)
+        await handle.cancel(wait=True)
+        await until(lambda: has_done(handle, 7))  # The worker has given up the six that were not sent.
+        script.release.set()
+        result = await handle.result()
+    codes = [answer.failure and answer.failure.code for answer in result.answers.values()]
+    assert (codes, len(script.calls)) == ([None] * 3 + ["cancelled"] * 6, 3)
+
+
 async def test_a_cancelled_corpus_lists_every_document(cluster, monkeypatch):
     monkeypatch.setattr(workflow, "DOCUMENTS_A_HISTORY", 3)
     async with cluster.worker(Held("question 1").model, asking):

@@ -53,6 +53,21 @@ async def test_stop_ends_a_stream_at_once_with_what_it_has():
     assert result.usage.requests == len(script.calls)
 
 
+@pytest.mark.parametrize(("gives_up", "end", "kept"), [(False, 4, ["q1", "q2", "q3"]), (True, 3, ["q1", "q2"])])
+@in_virtual_time
+async def test_stop_can_wait_for_the_calls_in_flight_until_a_plain_stop(gives_up, end, kept):
+    script = Script(by_number)
+    stream = script.session(policy=Policy(concurrency=2)).map(questions(9)).reduce(output=Rows).stream()
+    asyncio.get_running_loop().call_later(2, lambda: stream.stop(wait=True))
+    async for event in stream:
+        if gives_up and event.kind == "answer_ready" and event.answer.query_id == "q2":
+            stream.stop()
+    result = event.result
+    assert (now(), len(script.calls), result.merged) == (end, 3, None)
+    assert [name for name, answer in result.answers.items() if answer.status == "ok"] == kept
+    assert {failure.code for failure in result.failures} == {"cancelled"}
+
+
 @in_virtual_time
 async def test_leaving_the_loop_cancels_the_run():
     script = Script(by_number)

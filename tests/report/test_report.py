@@ -4,6 +4,7 @@ import csv
 import datetime
 import enum
 import html
+import os
 import re
 import zipfile
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from forkreduce import (
     build,
     map_reduce,
 )
-from forkreduce.report import to_html, write_report
+from forkreduce.report import OutputFolder, Overview, to_html, write_report
 from forkreduce.testing import KeywordModel
 from simulator import Simulator
 from tests.support import LEASE, OUTPUTS, Answer, Claim, Claims, Rows, Script, Summary, questions
@@ -292,3 +293,37 @@ async def test_the_run_behind_a_map_reduce(tmp_path):
     assert [row["id"] for row in rows_of(result.run, tmp_path)] == ["chunk1", "chunk2"]
     [summary] = sheet(tmp_path, "Summary")
     assert ("900 euro" in summary["text"].value, summary["status"].value) == (True, "No quote")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Other systems have no modes.")
+def test_only_the_owner_can_read_the_files(tmp_path):
+    (tmp_path / "report.html").touch(mode=0o644)
+    write_report(answering("a"), tmp_path)
+    OutputFolder(tmp_path / "review").write(Overview.of(answering("a")))
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert (len(files), {path.stat().st_mode & 0o777 for path in files}) == (8, {0o600})
+
+
+def test_a_folder_is_held_by_one_review_at_a_time(tmp_path):
+    with OutputFolder(tmp_path).claim(), pytest.raises(ForkReduceError, match=f"process {os.getpid()}") as raised:
+        OutputFolder(tmp_path).claim()
+    assert raised.value.code == "folder_in_use"
+    with OutputFolder(tmp_path).claim():
+        pass
+
+
+def test_earlier_outputs_are_moved_aside_only_if_something_would_be_lost(tmp_path):
+    folder = OutputFolder(tmp_path)
+
+    def kept_after(result):
+        folder.write(Overview.of(result))
+        return folder.earlier and [row["answer"] for row in csv_rows(folder.earlier)]
+
+    assert kept_after(answering("a")) is None
+    assert kept_after(answering("a", "b")) is None
+    assert kept_after(answering("a")) == ["a", "b"]
+    assert kept_after(answering("other")) == ["a"]
+    plan = Script().session().map(questions(1))
+    assert kept_after(plan.reduce(output=Rows).run_sync()) == ["other"]
+    assert kept_after(plan.run_sync()) == ["question 1"]
+    assert len(list(tmp_path.glob("earlier-*/run.json"))) == 4

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from .. import ForkReduceError, __version__
 from . import NEEDS_EXTRA
-from .terminal import complain
+from .terminal import complain, showing_waits
 
 COMPLETE, INCOMPLETE, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
 
@@ -49,6 +49,7 @@ settings_options = _options(
     click.option("--max-cost", type=float, metavar="DOLLARS", help="Start no call once this run has spent so much."),
     click.option("--price", metavar="IN,OUT[,READ[,WRITE]]", help="Dollars per million tokens, for an unlisted model."),
     click.option("--concurrency", type=_COUNT, metavar="N", default=8, help="The most calls in flight."),
+    click.option("--tokens-per-minute", type=_COUNT, metavar="N", help="Stay under this rate limit of your provider."),
     click.option(
         "--pack", type=_COUNT, metavar="N", default=1, help="Questions in one call. Cheaper; can change answers."
     ),
@@ -61,7 +62,17 @@ settings_options = _options(
     click.option(
         "--context-limit", type=_COUNT, metavar="TOKENS", help="The model's window. Larger documents are split."
     ),
-    click.option("--max-tokens", type=_COUNT, metavar="TOKENS", help="The longest reply.  [default: 4096]"),
+    click.option(
+        "--max-tokens",
+        type=_COUNT,
+        metavar="TOKENS",
+        help="The longest reply, reasoning included.  [default: 4096, or 32,000 for a model that reasons]",
+    ),
+    click.option(
+        "--reasoning",
+        type=click.Choice(["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
+        help="How much the model reasons before it answers.  [default: the model's own]",
+    ),
 )
 job_options = _options(
     click.argument("paths", metavar="FILE_OR_FOLDER...", nargs=-1, required=True, type=_PATH),
@@ -160,7 +171,7 @@ def estimate(**options: Any) -> int:
 
 def dispatch(arguments: Sequence[str] | None) -> int:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), showing_waits():
             warnings.showwarning = lambda message, *_, **__: complain(str(message))
             return int(forkreduce.main(arguments, "forkreduce", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from pydantic_ai.settings import ModelSettings, ThinkingEffort
+
 from .. import Budget, ForkReduceError, Options, Policy, Price
 from ..checklist import Checklist
 from .models import OFFLINE
@@ -36,21 +38,38 @@ class Settings:
     max_cost: float | None
     price: str | None
     concurrency: int
+    tokens_per_minute: int | None
     pack: int
     warmup: str
     context_limit: int | None
     max_tokens: int | None
+    reasoning: ThinkingEffort | Literal["off"] | None
 
     def options(self) -> Options:
         """The options as `build` takes them."""
         price = None if self.price is None else _price(self.price)
+        policy = Policy(
+            self.concurrency,
+            budget=self.budget(),
+            context_limit=self.context_limit,
+            tokens_per_minute=self.tokens_per_minute,
+            price=price,
+        )
         return Options(
             instructions=self.instructions,
-            policy=Policy(self.concurrency, budget=self.budget(), context_limit=self.context_limit, price=price),
+            policy=policy,
             pack=self.pack,
             warmup=_WARMUPS[self.warmup],
-            model_settings={"max_tokens": self.max_tokens} if self.max_tokens else {},
+            model_settings=self._model_settings(),
         )
+
+    def _model_settings(self) -> ModelSettings:
+        settings = ModelSettings()
+        if self.max_tokens:
+            settings["max_tokens"] = self.max_tokens
+        if self.reasoning:
+            settings["thinking"] = False if self.reasoning == "off" else self.reasoning
+        return settings
 
     def budget(self) -> Budget | None:
         if self.max_cost is not None and not 0 < self.max_cost < math.inf:

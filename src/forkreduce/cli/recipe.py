@@ -13,7 +13,18 @@ from .job import Settings
 
 OUTPUTS = Checklist.outputs
 
-_FIXED = ("model", "base_url", "price", "concurrency", "pack", "warmup", "context_limit", "max_tokens")
+_FIXED = (
+    "model",
+    "base_url",
+    "price",
+    "concurrency",
+    "tokens_per_minute",
+    "pack",
+    "warmup",
+    "context_limit",
+    "max_tokens",
+    "reasoning",
+)
 """The options that are the workers' to choose. A run that names one must agree with them."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -14,23 +15,25 @@ from ..contrib.temporal import ForkReducePlugin, RunHandle, start_run
 
 # isort: split
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from .. import CorpusResult, ForkReduceError, __version__
 from ..checklist import Checklist
 from ..report import OutputFolder
 from ..testing import KeywordModel
+from .closing import publish
 from .job import NOT_AN_LLM, Job, Settings, in_option_terms
 from .models import model_for
 from .recipe import WorkerRecipe, digest, recipe_arguments
-from .running import publish, stopping
+from .signals import WAITING, on_signals
 from .terminal import complain, say
 
 _RECIPE = "review"
 _GRACE = timedelta(minutes=2)
+_PATIENCE = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def serve(settings: Settings, cluster: Cluster) -> None:
 async def _serve(plugin: ForkReducePlugin, cluster: Cluster) -> None:
     client, stop = await _connect(cluster.address), asyncio.Event()
     async with Worker(client, task_queue=cluster.task_queue, plugins=[plugin], graceful_shutdown_timeout=_GRACE):
-        with stopping(stop.set):
+        with on_signals(stop.set):
             say(f"Working on the task queue {cluster.task_queue}. Ctrl-C stops, once the calls in flight are done.")
             await stop.wait()
 
@@ -67,28 +70,76 @@ def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) 
     checklist, folder = job.checklist(), OutputFolder(out)
     files = [Path(str(file)) for file in checklist.find_documents(job.paths, folder.path)]
     job.budget()
-    folder.claim()
-    try:
-        with in_option_terms():
-            result, was_interrupted = asyncio.run(_run(job, recipe_arguments(checklist, job, given), files, cluster))
-    except RPCError as error:
-        raise ForkReduceError(f"Temporal at {cluster.address} failed. {error}", code="no_server") from error
-    if result.model_name == KeywordModel().model_name:
-        complain(NOT_AN_LLM)
-    publish(result, folder)
+    arguments = recipe_arguments(checklist, job, given)
+    with folder.claim():
+        try:
+            with in_option_terms():
+                result, was_interrupted = asyncio.run(_run(job, arguments, files, cluster, folder))
+        except RPCError as error:
+            raise ForkReduceError(f"Temporal at {cluster.address} failed. {error}", code="no_server") from error
+        if result.model_name == KeywordModel().model_name:
+            complain(NOT_AN_LLM)
+        publish(result, folder)
     return result.complete, was_interrupted
 
 
 async def _run(
-    job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster
+    job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster, folder: OutputFolder
 ) -> tuple[CorpusResult, bool]:
-    handle, stop = await _start(job, arguments, files, cluster), asyncio.Event()
+    """The folder names the run for as long as it may be under way, because the run outlives this process."""
+    client = await _connect(cluster.address)
+    server = f"Temporal at {cluster.address}, namespace {client.namespace}"
+    run_id = _run_id(job, arguments, files, cluster)
+    await _refuse_another_run(client, server, run_id, folder)
+    folder.remote_run = (server, run_id)
+    try:
+        return await _follow(await _start(client, run_id, job, arguments, files, cluster))
+    finally:
+        with suppress(RPCError):
+            if await _status(client, run_id) != WorkflowExecutionStatus.RUNNING:
+                folder.remote_run = None
+
+
+def _run_id(job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster) -> str:
+    """The same command has the same id. So if it lost its connection, it finds its run and does not start a second."""
+    stamps = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files if file.exists()]
+    same = [socket.gethostname(), cluster.task_queue, stamps, arguments["questions"], job.instructions, job.partial]
+    return f"forkreduce-{digest([*same, job.max_cost, job.second_look, __version__])[:24]}"
+
+
+async def _refuse_another_run(client: Client, server: str, run_id: str, folder: OutputFolder) -> None:
+    """Only the server that the command names is asked, so a run on any other counts as under way."""
+    if folder.remote_run is None:
+        return
+    earlier_server, earlier_id = folder.remote_run
+    status = await _status(client, earlier_id)
+    is_another = status == WorkflowExecutionStatus.RUNNING and earlier_id != run_id
+    is_elsewhere = status is None and earlier_server != server
+    if is_another or is_elsewhere:
+        folder.require_no_remote_run()
+
+
+async def _status(client: Client, run_id: str) -> WorkflowExecutionStatus | None:
+    """None if the server knows no such run."""
+    try:
+        return (await client.get_workflow_handle(run_id).describe(rpc_timeout=_PATIENCE)).status
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return None
+
+
+async def _follow(handle: RunHandle[CorpusResult]) -> tuple[CorpusResult, bool]:
+    first, second = asyncio.Event(), asyncio.Event()
 
     async def cancel() -> None:
-        await stop.wait()
+        await first.wait()
+        await handle.cancel(wait=True)
+        complain(WAITING)
+        await second.wait()
         await handle.cancel()
 
-    with stopping(stop.set) as signals:
+    with on_signals(first.set, second.set) as signals:
         cancelling = asyncio.ensure_future(cancel())
         try:
             return await handle.result(progress=True), bool(signals)
@@ -97,13 +148,8 @@ async def _run(
 
 
 async def _start(
-    job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster
+    client: Client, run_id: str, job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster
 ) -> RunHandle[CorpusResult]:
-    """The same command has the same id. So if it lost its connection, it finds its run and does not start a second."""
-    client = await _connect(cluster.address)
-    stamps = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files if file.exists()]
-    same = [socket.gethostname(), cluster.task_queue, stamps, arguments["questions"], job.instructions, job.partial]
-    run_id = f"forkreduce-{digest([*same, job.max_cost, job.second_look, __version__])[:24]}"
     try:
         return await start_run(
             client,

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Generic, TypeVar
 
 from ..calls.scope import RunScope
+from ..types.failures import permanent
 
 E = TypeVar("E", covariant=True)
 
@@ -35,9 +36,14 @@ class Stream(Generic[E]):
         finally:
             await self.aclose()
 
-    def stop(self) -> None:
-        """End the run now, and still get its result: what is not done fails with the code `cancelled`."""
-        self._scope.cancel("The run was stopped.")
+    def stop(self, *, wait: bool = False) -> None:
+        """End the run, and still get its result: what is not done fails with the code `cancelled`.
+
+        Args:
+            wait: Let the calls in flight finish and keep their replies. A later `stop()` still gives them up.
+        """
+        self._scope.abandoned = True  # Otherwise a corpus would go on to read every file, to replay its answers.
+        self._scope.stop(permanent("cancelled", "The run was stopped."), interrupt=not wait)
 
     async def aclose(self) -> None:
         if self._task is not None:

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 from temporalio import exceptions
-from temporalio.client import Client, WorkflowFailureError, WorkflowQueryFailedError
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 from typing_extensions import TypeVar
 
@@ -28,7 +28,18 @@ from ...types.errors import ArgumentError, ForkReduceError, require_argument
 from ...types.estimate import cost_text
 from ...types.failures import failure_from
 from ...types.policy import Budget
-from .records import CANCELLED, KEY_PREFIX, MERGE, Admission, DocumentDone, Job, RunEntries, RunProgress, RunState
+from .records import (
+    CANCELLED,
+    DRAINING,
+    KEY_PREFIX,
+    MERGE,
+    Admission,
+    DocumentDone,
+    Job,
+    RunEntries,
+    RunProgress,
+    RunState,
+)
 from .worker import stored_document, stored_documents
 from .workflow import MEMO, AdmitWorkflow, RunWorkflow
 
@@ -57,17 +68,28 @@ class RunHandle(Generic[R]):
         entries = RunEntries(self._store, state.key)
         return sum([await entries.progress(number) for number in active], state.finished)
 
-    async def cancel(self) -> None:
-        """End the run now. `result()` gives what is done, and the rest fails with the code `cancelled`."""
+    async def cancel(self, *, wait: bool = False) -> None:
+        """End the run. `result()` gives what is done, and the rest fails with the code `cancelled`.
+
+        Args:
+            wait: The workers let their calls in flight finish, and keep the replies. A later `cancel()` gives them up.
+        """
         try:
             description = await self._workflow.describe()
-            await self._workflow.cancel()
+            if description.status != WorkflowExecutionStatus.RUNNING:
+                return
+            # This comes first, since the workflow stops the run without a wait unless it finds a stop in the store.
+            entries = RunEntries(self._store, await description.memo_value(MEMO))
+            try:
+                if wait:
+                    await entries.put_stop_unless_cancelled(DRAINING)
+                else:
+                    await entries.put_stop(CANCELLED)
+            finally:
+                await self._workflow.cancel()
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-        else:
-            # The workflow does this too, but only once a worker gets to it.
-            await RunEntries(self._store, await description.memo_value(MEMO)).put_stop(CANCELLED)
 
     async def result(self, *, progress: bool = False) -> R:
         """Wait for the result, showing a progress line if asked to.

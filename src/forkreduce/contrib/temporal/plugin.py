@@ -91,7 +91,7 @@ class ForkReducePlugin(SimplePlugin):
     @activity.defn(name=CANCEL_ACTIVITY)
     async def _cancel(self, key: str) -> None:
         with self._reporting_store_faults(key):
-            await RunEntries(self._store, key).put_stop(CANCELLED)
+            await RunEntries(self._store, key).put_stop_unless_cancelled(CANCELLED)
 
     @contextmanager
     def _reporting_store_faults(self, key: str) -> Iterator[None]:

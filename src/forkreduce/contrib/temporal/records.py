@@ -25,6 +25,8 @@ MERGE = -1
 """The number of the reduce across documents, which runs as one more document."""
 
 CANCELLED = permanent("cancelled", "The run was stopped.")
+DRAINING = permanent("cancelled", "The run was stopped.", waits=True)
+"""The same stop, but the calls in flight finish."""
 
 _LARGE = 1_000_000
 
@@ -155,6 +157,12 @@ class RunEntries:
     async def put_stop(self, cause: Failure) -> None:
         """Tell every worker to send nothing more."""
         await self._put("stop", json_bytes(dump_failure(cause)))
+
+    async def put_stop_unless_cancelled(self, cause: Failure) -> None:
+        """As `put_stop`, but a cancellation stands as it was asked for, with or without a wait."""
+        earlier = await self.stop()
+        if earlier is None or earlier.code != CANCELLED.code:
+            await self.put_stop(cause)
 
     async def stop(self) -> Failure | None:
         return load_failure(json.loads(await self._get("stop") or "null"))

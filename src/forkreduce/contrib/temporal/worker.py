@@ -34,7 +34,7 @@ from ...types.events import Event
 from ...types.failures import Failure, failure_from, permanent
 from ...types.query import QueryResult
 from ...types.usage import UsageSummary
-from .records import CANCELLED, MERGE, Admission, DocumentDone, Job, RunEntries, RunProgress
+from .records import CANCELLED, DRAINING, MERGE, Admission, DocumentDone, Job, RunEntries, RunProgress
 
 _MOST_QUERIES = 10_000
 """A document's result is one entry in the store."""
@@ -146,7 +146,7 @@ class WorkerRun:
     async def _exchange_stop(self) -> None:
         own = self._scope.stopped
         if cause := await self._entries.stop():
-            self._scope.stop(cause, interrupt=cause.code == CANCELLED.code)
+            self._scope.stop(cause, interrupt=cause.code == CANCELLED.code and cause != DRAINING)
         elif own and own.code != "store_error":
             await self._entries.put_stop(own)
 
