@@ -129,7 +129,7 @@ async def test_it_connects_with_tls_and_an_api_key(temporal, tmp_path, monkeypat
 
 def test_the_same_command_finds_its_run_again_and_ctrl_c_writes_what_is_done(temporal, tmp_path, capsys):
     there, holding = place(temporal, tmp_path / "shared.db"), Holding(first=1)
-    job = [*JOB, *there, "--instructions", "We act for the buyer."]
+    job = [*JOB, *there, "--instructions", "We act for the buyer.", "--second-look", "off"]
     with Simulator(respond=holding) as sim, worker(*there, "-m", MODEL, "--base-url", sim.url):
         with command(*job):
             assert holding.reached.wait(100)
