@@ -14,7 +14,6 @@ from pydantic_ai.models import Model
 from typing_extensions import TypedDict, TypeVar
 
 from .calls.caller import Caller, CallSettings, ModelCaller
-from .calls.estimating import LEAST_CACHED
 from .calls.executor import Executor
 from .calls.limits import Limits
 from .calls.models import members, resolve_model, takes_tools
@@ -24,7 +23,7 @@ from .calls.pricing import Pricer
 from .calls.scope import PendingQuery, RunScope, enclosing_scope, pending_query
 from .calls.tokens import TokenRatio
 from .calls.transport import Instrument, LiveTransport, Transport
-from .calls.warmup import Warmup
+from .calls.warmup import LEAST_CACHED, Warmup
 from .calls.window import Window, reserve_of, warn_of_prefix
 from .files.sources import Source, documents_of
 from .plan.inputs import Inputs

@@ -227,7 +227,7 @@ async def test_an_unfinished_reply_has_its_own_code_and_is_billed_once(sim, cach
 
 BAD_REPLIES = {
     "had 0 calls": lambda request: Reply("The rent is 900 euro."),
-    "had 2 calls": lambda request: Reply(calls=request.reply({"text": "a"}).calls * 2),
+    "had 2 calls": lambda request: Reply(calls=request.reply({"text": "a"}).calls + request.reply({"text": "b"}).calls),
     "text: Field required": lambda request: request.reply({"other": 1}),
 }
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.messages import ModelResponse, TextPart
 
 from forkreduce import Block, Budget, Corpus, Document, Policy, Price, Query, build
 from forkreduce.checklist import Checklist
@@ -254,3 +255,9 @@ async def test_a_storm_over_200_documents_gives_the_calm_table_and_pays_twice_on
     result = await review(Script(taking(1, stormy)), documents=200, count=10, store=shelf)
     assert result.records() == (await review(Script(calm), documents=200, count=10)).records()
     assert (set((paid - lost).values()), result.usage.lost_replies) == ({1}, lost.total())
+
+
+def test_a_reply_that_fills_the_window_is_an_overflow():
+    details = {"finish_reason": "model_context_window_exceeded"}
+    script = Script(lambda call: ModelResponse([TextPart("{")], finish_reason="length", provider_details=details))
+    assert [failure.code for failure in script.session().map(questions(1)).run_sync().failures] == ["context_overflow"]

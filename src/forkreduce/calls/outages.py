@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..types.failures import Failure, FailureKind
+from ..types.failures import STOPS_RUN, Failure, FailureKind
 from ..types.policy import Policy
 from .errors import OVERLOADED, THROTTLED, TIMED_OUT
 from .limits import Limits
@@ -63,10 +63,14 @@ def _note_unreachable(failure: Failure, pending: PendingQuery, policy: Policy, *
 def _note_refusal(failure: Failure, pending: PendingQuery, most: int) -> None:
     """A document that the provider keeps refusing is given up first, so that it does not stop the others."""
     own, run = pending.scope, pending.scope.root
-    for scope, limit in {run: _REFUSALS_ACROSS_DOCUMENTS, own: most}.items():
+    for scope in {own, run}:
         scope.silence.refusals += 1
-        if scope.silence.refusals >= limit:
-            scope.stop(_because(failure, f"{limit} requests in a row were refused"))
+    limit = most if own is run else _REFUSALS_ACROSS_DOCUMENTS
+    if run.silence.refusals >= limit:
+        run.stop(_because(failure, f"{limit} requests in a row were refused"))
+    elif own.silence.refusals >= most:
+        message = f"{most} requests in a row were refused, so this document was given up. {failure.message}"
+        own.stop(replace(failure, message=message, detail={**failure.detail, STOPS_RUN: False}))
 
 
 def _because(failure: Failure, reason: str) -> Failure:

@@ -86,6 +86,10 @@ def _unfinished(response: ModelResponse) -> Failure | None:
     ending = response.finish_reason or next((name for name, words in _ENDINGS.items() if words.search(given)), None)
     if ending == "content_filter":
         return permanent("content_filter", "The provider's content filter stopped the reply.")
+    if "context_window" in given:
+        return permanent(
+            "context_overflow", "The reply was cut off, as it filled the model's window.", where="provider"
+        )
     if ending == "length":
         return permanent("truncated", "The reply was cut off at the token limit. Raise max_tokens, or ask for less.")
     if ending == "error":

@@ -52,16 +52,16 @@ def _refuse_if_nothing_was_read(result: CorpusResult) -> None:
 def _left_unsent(result: CorpusResult) -> list[Failure]:
     """The failures of what was never asked because the run stopped. They share one code."""
     failures = [*result.failures.values(), *(failure for run in result.runs for failure in run.failures)]
-    unsent = [failure for failure in failures if failure.attempts == 0 and not _is_one_long_text(failure)]
+    unsent = [failure for failure in failures if failure.attempts == 0 and not _stops_one_document(failure)]
     if not unsent:
         return []
     [(code, _)] = Counter(failure.code for failure in unsent).most_common(1)
     return [failure for failure in unsent if failure.code == code]
 
 
-def _is_one_long_text(failure: Failure) -> bool:
-    """A text that does not fit the window is not sent either, but the other documents go on."""
-    return failure.code == "context_overflow" and not failure.detail.get("stops_run")
+def _stops_one_document(failure: Failure) -> bool:
+    """A text that is too long, or always refused, is not sent either, but the other documents go on."""
+    return not failure.detail.get("stops_run", failure.code != "context_overflow")
 
 
 def _wordings(result: CorpusResult, unsent: list[Failure]) -> tuple[str, ...]:

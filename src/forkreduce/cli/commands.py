@@ -37,9 +37,7 @@ settings_options = _options(
         "-m",
         help='Such as anthropic:claude-sonnet-4-6. "offline" is a free keyword matcher, not an LLM.',
     ),
-    click.option(
-        "--base-url", metavar="URL", help="An OpenAI-compatible server, or Anthropic's API at another address."
-    ),
+    click.option("--base-url", metavar="URL", help="The address of a gateway, or of your own server."),
     click.option(
         "--instructions",
         default="",
@@ -66,7 +64,7 @@ settings_options = _options(
         "--max-tokens",
         type=_COUNT,
         metavar="TOKENS",
-        help="The longest reply, reasoning included.  [default: 4096, or 32,000 for a model that reasons]",
+        help="The longest reply, reasoning included.  [default: 4096, or 25,000 for a model that reasons]",
     ),
     click.option(
         "--reasoning",

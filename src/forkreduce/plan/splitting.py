@@ -12,12 +12,14 @@ from pydantic_ai.models import Model
 from typing_extensions import TypeVar
 
 from ..calls.caller import Caller, CallSettings, ModelCaller, OnAnswer
+from ..calls.json_text import is_json
 from ..calls.prefix import Prefix, closed
 from ..calls.scope import RunScope
 from ..types.checks import CheckFailure
 from ..types.citations import CitationFields, citations_in
 from ..types.estimate import Estimate
 from ..types.failures import Failure
+from ..types.outputs import PlainText
 from ..types.query import BatchQuery, Query, QueryResult
 from .estimating import estimate_reduce, stand_in
 from .prompts import combine_request, keep_quotes_hint
@@ -118,6 +120,9 @@ class SplittingCaller:
         """The question and the combined reply alone, so that a repair continues from something small."""
         reply = next(message for message in reversed(combining.messages) if isinstance(message, ModelResponse))
         payload = reply.tool_calls[0].args_as_json_str() if reply.tool_calls else reply.text or ""
+        # The answer may have come inside prose, which cannot be a tool call's arguments.
+        if combining.output and query.output is not PlainText and not is_json(payload):
+            payload = combining.output.model_dump_json(by_alias=True)
         return [*self._bare.prefix.transcript(query), *closed(self._bare.prefix.response(query, payload))]
 
     def _failed(
