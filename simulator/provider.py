@@ -158,6 +158,7 @@ class Provider:
         await _until(first_token + self.timing.to_decode(usage) * self.time_scale)
         if not request.stream:
             return web.json_response(api.whole(request, reply, reported))
+        record.status = stream.status  # The client may read the log as soon as it has the reply.
         await stream.write_eof(_encoded(events[pause:]) + (b"data: [DONE]\n\n" if request.api == "chat" else b""))
         return stream
 

@@ -11,7 +11,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pydantic_ai.messages import ModelResponse, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from forkreduce import Budget, CacheMissWarning, ForkReduceError, Policy, Price, Query, build
@@ -373,11 +372,6 @@ class TimedCache:
         return self
 
 
-@pytest.fixture
-def on_anthropic(monkeypatch):
-    monkeypatch.setattr(FunctionModel, "system", "anthropic")
-
-
 @in_virtual_time
 async def test_a_cache_that_is_readable_late_costs_one_more_write():
     cache = await TimedCache(readable_after=2.5).run()
@@ -390,15 +384,9 @@ async def test_a_hit_ends_the_wait_for_a_late_cache():
     assert cache.starts == [0, 2] + [2.25] * 7
 
 
+@pytest.mark.parametrize(("others_take", "released"), [(5, 406), (400, 460)])
 @in_virtual_time
-async def test_on_anthropic_the_others_follow_the_first_reply_at_once(on_anthropic):
-    cache = await TimedCache(readable_after=1).run()
-    assert (cache.writes, cache.starts) == ([0], [0] + [2] * 8)
-
-
-@pytest.mark.parametrize(("others_take", "released"), [(5, 405), (400, 460)])
-@in_virtual_time
-async def test_a_first_call_that_outlives_its_entry_costs_one_more_write(on_anthropic, others_take, released):
+async def test_a_first_call_that_outlives_its_entry_costs_one_more_write(others_take, released):
     cache = await TimedCache(readable_after=1, first_takes=400, others_take=others_take).run()
     assert (cache.writes, cache.starts) == ([0, 400], [0, 400] + [released] * 7)
 

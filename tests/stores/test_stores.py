@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from forkreduce import ForkReduceError, Query, Store
+from forkreduce import ForkReduceError, Policy, Query, Store
 from forkreduce.stores import open_store
 from tests.servers import PASSWORD
 from tests.support import ROOT, Answer, Script, questions
@@ -261,7 +261,7 @@ def test_a_folder_and_a_missing_folder(tmp_path):
 
 UNPRIVILEGED = """
 import os, pwd, sys, tempfile
-from forkreduce import ForkReduceError
+from forkreduce import Policy, ForkReduceError
 from forkreduce.stores import open_store, sqlite
 if os.geteuid() == 0:
     os.setuid(pwd.getpwnam("nobody").pw_uid)
@@ -325,7 +325,7 @@ async def test_a_dropped_connection_and_a_restart(postgres, postgres_url):
 
 async def test_an_outage_stops_a_run_before_it_pays(postgres, postgres_url):
     script = Script()
-    plan = script.session(store=postgres_url).map(questions(200))
+    plan = script.session(store=postgres_url, policy=Policy(max_wait=0)).map(questions(200))
     await plan.run()
     postgres.stop()
     try:

@@ -21,7 +21,7 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.05, 1.0
 
 
 class Backlog:
-    """The entries that wait for a store to take them. Until then they are replayed from here."""
+    """The replies that wait for a store to take them. Until then they are replayed from here."""
 
     def __init__(self) -> None:
         self.entries: dict[str, bytes] = {}

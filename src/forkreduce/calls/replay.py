@@ -131,11 +131,11 @@ class StoredReplies:
     async def _record(self, store: Store, query: Query, reply: Reply) -> None:
         """What the store refuses stays in the backlog."""
         key = self._key(query)
-        self._note_prefix()
         with suppress(Exception):
             self._backlog.entries[key] = self._entry(query, reply)
             await self._backlog.write(store, key)
             await self._backlog.write_all(store)
+            await self._note_prefix(store)
 
     def _entry(self, query: Query, reply: Reply) -> bytes:
         return json_bytes(
@@ -149,16 +149,20 @@ class StoredReplies:
             }
         )
 
-    def _note_prefix(self) -> None:
-        """The documents have their own entry, which prefixes with other instructions or outputs share."""
+    async def _note_prefix(self, store: Store) -> None:
+        """For whoever reads the store. No replay needs these entries, so a run never waits for them."""
         if self._has_noted_prefix:
             return
         self._has_noted_prefix = True
         prefix, text = self._prefix, self._prefix.documents.rendered
+        # The documents have their own entry, which prefixes with other instructions or outputs share.
         documents = f"documents:{digest(text)}"
         record = {"version": _VERSION, "instructions": prefix.instructions, "documents": documents}
-        self._backlog.entries[f"prefix:2:{prefix.hash}"] = json_bytes(record)
-        self._backlog.entries[documents] = json_bytes({"version": _VERSION, "text": text})
+        try:
+            await store.put(documents, json_bytes({"version": _VERSION, "text": text}))
+            await store.put(f"prefix:2:{prefix.hash}", json_bytes(record))
+        except Exception:
+            self._has_noted_prefix = False
 
 
 def _reply_in(key: str, payload: bytes) -> Reply:
