@@ -261,7 +261,7 @@ def test_a_folder_and_a_missing_folder(tmp_path):
 
 UNPRIVILEGED = """
 import os, pwd, sys, tempfile
-from forkreduce import Policy, ForkReduceError
+from forkreduce import ForkReduceError
 from forkreduce.stores import open_store, sqlite
 if os.geteuid() == 0:
     os.setuid(pwd.getpwnam("nobody").pw_uid)
