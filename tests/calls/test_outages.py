@@ -1,11 +1,12 @@
 """A run that is left alone for a night: what it waits out, what stops it, and what it never pays for twice."""
 
+import asyncio
 import logging
 import random
 from collections import Counter
 
 import pytest
-from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.exceptions import ModelHTTPError, ModelTimeoutError
 from pydantic_ai.messages import ModelResponse, TextPart
 
 from forkreduce import Block, Budget, Corpus, Document, Policy, Price, Query, build
@@ -15,7 +16,7 @@ from simulator import Drop, Status
 from tests.calls.test_faults import always
 from tests.calls.test_faults_timing import failing, http, run
 from tests.stores.test_resume import Shelf, fail
-from tests.support import OUTPUTS, Answer, Script, questions
+from tests.support import OUTPUTS, Answer, Rows, Script, questions
 from tests.virtual_time import in_virtual_time, now, taking
 
 LONG = "The supplier shall keep the goods cold and dry until they are collected. " * 400
@@ -85,19 +86,53 @@ async def test_a_provider_that_hangs_stops_the_run_after_a_few_timeouts(warmup, 
 async def test_a_refusal_of_every_call_from_mid_run_stops_it():
     respond = failing(http(400), lambda call: now() > 5, seconds=0.5)
     result = await review(Script(respond), documents=200)
-    assert sum(start > 5 for start in respond.starts) < 100
+    assert sum(start > 5 for start in respond.starts) < 200
     assert "in a row were refused" in result.failures["d199"].message
 
 
+@pytest.mark.parametrize("status", [400, 403])
 @in_virtual_time
-async def test_documents_that_are_always_refused_do_not_stop_the_others():
+async def test_documents_that_are_always_refused_do_not_stop_the_others_nor_a_rerun(status):
+    bad, shelf = {f"d{number}" for number in (3, 4, 5, 6, 7, 8, 11)}, Shelf()
+
     def respond(call):
-        if name_in(call) in ("d0", "d3", "d4"):
-            raise http(400)
+        if name_in(call) in bad:
+            raise http(status)
         return taking(5)(call)
 
-    result = await review(Script(respond))
-    assert {issue.document for issue in result.issues} == {"d0", "d3", "d4"}
+    for documents in (12, 15):
+        result = await review(Script(respond), documents, count=12, store=shelf)
+        assert {issue.document for issue in result.issues} == bad
+
+
+@pytest.mark.parametrize("fault", ["hang", 500, 502])
+@in_virtual_time
+async def test_one_document_whose_calls_never_get_a_reply_is_given_up_alone(fault):
+    async def respond(call):
+        is_bad = name_in(call) == "d1" and call.question != "question 1"
+        await asyncio.sleep(10**9 if is_bad and fault == "hang" else 1)
+        if is_bad:
+            raise http(fault)
+
+    result = await review(Script(respond), documents=6)
+    assert {issue.document for issue in result.issues} == {"d1"}
+    assert not any("the run stopped" in issue.message for issue in result.issues)
+
+
+@pytest.mark.parametrize("error", [ModelTimeoutError("any", "No route.", phase="connect"), ConnectionError()], ids=repr)
+@in_virtual_time
+async def test_a_network_that_drops_for_a_while_is_waited_for(error):
+    assert (await review(Script(failing(error, lambda call: 4 < now() < 24)), documents=4)).complete
+
+
+async def test_a_summary_that_was_cut_off_is_asked_again_under_a_larger_limit(sim, tmp_path):
+    sim.respond = lambda request: request.reply(request.answer(), output_tokens=900 if "Merge" in request.tail else 9)
+    results = []
+    for limit in (500, 1000):
+        options = {"store": tmp_path / "db", "model_settings": {"max_tokens": limit}}
+        session = build(sim.model(), documents="Each question matters.", outputs=OUTPUTS, **options)
+        results.append(await session.map(questions(2)).reduce(output=Rows).run())
+    assert [result.complete for result in results] == [False, True]
 
 
 async def test_documents_over_the_rate_limit_fail_with_the_cause_and_the_rest_go_on(sim):

@@ -30,6 +30,7 @@ from .estimating import estimate_queries
 from .executor import Executor, LocalExecutor, retry_of
 from .forecast import Forecast
 from .limits import Limits
+from .outages import note_answer
 from .prefix import Prefix, closed
 from .pricing import cache_hits
 from .replay import StoredReplies
@@ -178,17 +179,20 @@ class ModelCaller:
             else:
                 result = await self._execute(stored, scope)
                 await self.replies.catch_up(scope)
+        if result.output is not None:
+            note_answer(scope)
         return replace(result, query=query, query_id=query.id or "", round=query.round, context_warning=warning)
 
     async def recall(self, query: Query[T], scope: RunScope) -> QueryResult[T] | Query[T]:
         """Follow the stored attempts to a result, or to what must be sent next. A failed query starts afresh."""
         attempt = query
+        will_be_halved = isinstance(query, BatchQuery) and query.can_be_halved
         for tries in itertools.count():
             reply = await self.replies.get(attempt, scope)
             if reply is None:
                 return attempt if tries <= self.policy.retries else query
             result = self.result_of(attempt, reply)
-            if result.failure is None or (isinstance(query, BatchQuery) and result.failure.code in TOO_LARGE):
+            if result.failure is None or (will_be_halved and result.failure.code in TOO_LARGE):
                 scope.emit(CallFinished(result))
                 return result
             if result.failure.kind != FailureKind.VALIDATION:
@@ -332,8 +336,8 @@ class ModelCaller:
     def _stop_if_fatal(self, query: Query, failure: Failure, scope: RunScope) -> None:
         if scope.stopped:
             return
-        # Once other calls have been answered, a 403 is a guardrail's view of this one query.
-        is_guardrail = failure.code == "http_403" and self._has_replied
+        # Once other calls have been answered, a 403 is a guardrail's view of this query or document.
+        is_guardrail = failure.code == "http_403" and (self._has_replied or scope.root.has_answers)
         if failure.detail.get(STOPS_RUN) and not is_guardrail:
             scope.root.stop(failure)
         elif (

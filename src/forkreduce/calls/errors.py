@@ -87,7 +87,8 @@ def _classify(error: Exception, text: str, message: str) -> Failure:
         detail[OVERLOADED] = True
     elif _may_be_billed(error, status):
         detail[REPLY_LOST] = True
-    if isinstance(error, TimeoutError | httpx2.TimeoutException | errors.ModelTimeoutError):
+    is_timeout = isinstance(error, TimeoutError | httpx2.TimeoutException | errors.ModelTimeoutError)
+    if is_timeout and REPLY_LOST in detail:
         detail[TIMED_OUT] = True
     return Failure(FailureKind.TRANSPORT, message, True, code, detail=detail)
 

@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from ..types.failures import Failure, FailureKind
 from ..types.policy import Policy
 from ..types.query import Query, QueryResult
-from .errors import REPLY_LOST, THROTTLED
+from .errors import REPLY_LOST, THROTTLED, TIMED_OUT
 from .limits import Limits
 from .outages import FAILURES_BEFORE_STOP, is_busy, note_failed_query, note_lost_request, note_reply
 from .scope import PendingQuery, RunScope, Silence, enclosing_scope, logger, pending_query
@@ -28,6 +28,7 @@ _TRUSTED_HINTS = 3
 _LONG_WAIT = 3.0
 """Seconds of waiting after which the user is told why."""
 _USUAL = Policy()
+_SPREAD = 60
 
 
 class Executor(Protocol):
@@ -71,7 +72,7 @@ class LocalExecutor:
             if _got_reply(query, result):
                 note_reply(pending)
             elif failure and result.attempts and failure.kind == FailureKind.TRANSPORT:
-                note_lost_request(failure, pending)
+                note_lost_request(failure, pending, self.limits)
                 run.silence.add_pause(pause_for(failure, self.limits.policy))
             delay = self._retry_delay(result, tries, run.silence)
             if failure is None or delay is None or pending.scope.stopped:
@@ -126,6 +127,10 @@ class LocalExecutor:
         if tries.retries >= policy.retries:
             return None
         tries.retries += 1
+        # A lost reply may be billed, so it gets no free tries. When every call is cut, the few that it has are spread.
+        is_cut = failure.detail.get(REPLY_LOST) and not failure.detail.get(TIMED_OUT)
+        if is_cut and self.limits.replies and silence.requests >= FAILURES_BEFORE_STOP:
+            return _SPREAD * policy.retry_backoff
         return _backoff(policy, tries.retries, result.query_id) if failure.kind == FailureKind.TRANSPORT else 0.0
 
     def _is_outage(self, failure: Failure, silence: Silence) -> bool:

@@ -46,6 +46,9 @@ class Silence:
     refusals: int = 0
     timeouts: Counter[int] = field(default_factory=Counter)
     """How often each query has timed out."""
+    documents: set[int] = field(default_factory=set)
+    """The scopes whose requests got no reply."""
+    refused_documents: set[int] = field(default_factory=set)
     is_announced: bool = False
     seconds: float = 0.0
     paused_until: float = float("-inf")
@@ -73,6 +76,7 @@ class RunScope:
         """The first exception that a hook raised."""
         self.citation_fields: Sequence[CitationFields] = (USUAL_FIELDS,)
         self.silence = Silence()
+        self.has_answers = False
         self.hook_calls: list[QueryResult] = []
         self.hook_failures: list[Failure] = []
         self._pending: dict[PendingQuery, None] = {}

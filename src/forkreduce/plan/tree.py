@@ -128,7 +128,8 @@ class Tree:
         self, batch: Sequence[Input], position: Position, attempt: int, hint: str
     ) -> tuple[Position, QueryResult]:
         tail = reduce_tail(batch, *self._guidance, hint, traced=self._step.traced, closing=self._step.closing)
-        query = BatchQuery(tail, self._step.output, self._call_id(position, attempt), round=self._round)
+        name = self._call_id(position, attempt)
+        query = BatchQuery(tail, self._step.output, name, round=self._round, can_be_halved=len(batch) > 1)
         at = (*position, 0, attempt)
         self._calls[at] = await self._caller.ask(query, self._scope)
         return at, self._calls[at]

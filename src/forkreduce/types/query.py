@@ -38,8 +38,11 @@ class Query(Generic[T]):
     round: int = 0
 
 
+@dataclass
 class BatchQuery(Query[T]):
     """A query over several items. Its caller halves it when it is too large, so that failure is worth replaying."""
+
+    can_be_halved: bool = field(default=True, compare=False)
 
 
 @dataclass(frozen=True)
