@@ -19,13 +19,13 @@ MARKUP = '</script></title><img src="x.png" onerror="document.title=1"><script>d
 @pytest.fixture
 def show(tmp_path):
     """Opens a result. The page must load nothing else, and log no error."""
-    path, seen = tmp_path / "report.html", []
+    path, seen, chromium = tmp_path / "report.html", [], program("chromium")
     # Playwright runs a loop of its own, so it starts only once the result is there.
     with ExitStack() as stack:
 
         def open_page(result, width=1280, **options):
             path.write_text(to_html(result), encoding="utf-8")
-            browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=program("chromium"))
+            browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=chromium)
             page = browser.new_page(viewport={"width": width, "height": 800}, **options)
             page.on("request", lambda request: seen.append(request.url))
             page.on("console", lambda message: seen.append(message.text))
