@@ -72,6 +72,7 @@ def codes(answer, quote, question="Well?"):
         ("$2.5m", "Two Million Five Hundred Thousand Dollars"),
         ("36 months", "three (3) years"),
         ("$500 monthly", FEE),
+        ("Only 8.1 and 9.1 survive.", "Sections 8.1 and 9.1 shall survive"),
         ("A monthly fee of US$500", FEE),
         ("$1-2 million", "between $1,000,000 and $2,000,000"),
         ("0.5%", "a margin of 50 basis points"),

@@ -35,6 +35,7 @@ _IN_QUOTATION_MARKS = re.compile(
 _NEGATIONS = "not|no|never|neither|nor|unless|except"
 _OMISSION = re.compile(rf"\.\s?\.\s?\.|…|\[(?!(?:{_NEGATIONS})\])[^\]]{{0,80}}\]")
 _GAP = rf"(?:(?!(?:{_NEGATIONS}) )\S+ ){{0,200}}?"
+_CLAUSE_NUMBER = re.compile(r"\d\d?\.\d\d?")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -151,6 +152,9 @@ class _Evidence:
             is_all = not isinstance(value, str) or figure.text == value.strip(" .")
             asked = () if is_all else figures_given(self.question)
             if is_stated(figure, asked) or is_stated(figure, self._figures, self.around()):
+                continue
+            # A clause that the quote names may be named again without the word "clause".
+            if not is_all and _CLAUSE_NUMBER.fullmatch(figure.text) and self._has_phrase(figure.text):
                 continue
             is_contradicted = is_stated(figure, self._figures)
             if not (self.is_merge or is_contradicted) and is_stated(figure, worked_out(self._figures)):
