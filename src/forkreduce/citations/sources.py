@@ -42,7 +42,7 @@ class Stretch:
         for line in sorted(lines):
             cuts[line.block] += [line.start, line.start + len(line.text)]
         pieces = [
-            Span(self._document, block.page, block_id, start, end, block.text[start:end])
+            Span(self._document, block.page, block_id, start, end, block.text[start:end], block.is_ocr)
             for block_id, block in self.blocks.items()
             for edges in [[0, *cuts[block_id], len(block.text)]]
             for start, end in zip(edges[::2], edges[1::2], strict=True)

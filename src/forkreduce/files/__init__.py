@@ -1,6 +1,7 @@
-"""Turn PDF, Word, HTML, Markdown and text files into Documents."""
+"""Turn files into Documents."""
 
-from .loading import SUFFIXES, load
+from .loading import load
+from .readers import SUFFIXES
 from .text import decode_text, split_text
 
 __all__ = ["SUFFIXES", "decode_text", "load", "split_text"]

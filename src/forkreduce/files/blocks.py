@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from ..types.documents import Block, Document
 from ..types.errors import ForkReduceError
 from ..types.text import clean_text
+from .content import Content, Paragraph
 
 # A block's header takes about seven tokens, so blocks of this size keep headers under a tenth of the text.
 _SHORT = 350
 _LONG = 2000
+_LONGEST_HEADER = 1000
 LONGEST_TITLE = 150
 
 _STOP = r"""(?:[.!?][)\]"'”’]*(?=\s|$)|[。！？][）」』”]*)"""
@@ -30,6 +32,7 @@ _CUTS = [
         r"[^\w.,-]",
     )
 ]
+_ROW_END = re.compile("\n")
 _SENTENCE_GAP = re.compile(r"(?<=[^\W\d]{4}[.:])\s+")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # One between digits stays: it tells "1 500" from two numbers.
@@ -40,21 +43,19 @@ _NUMBERED_TITLE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Paragraph:
-    text: str
-    page: int | None = None
-    heading: str = ""
-    """The heading of the section that this paragraph opens, if it opens one."""
-
-
-def to_document(paragraphs: Iterable[Paragraph], doc_id: str, unread_pages: Sequence[int] = ()) -> Document:
-    tidy = [replace(paragraph, text=text) for paragraph in paragraphs if (text := _tidy(paragraph.text))]
+def to_document(content: Content, doc_id: str) -> Document:
+    tidy = [replace(paragraph, text=text) for paragraph in content.paragraphs if (text := _tidy(paragraph.text))]
     if not tidy:
         raise ForkReduceError("It holds no text.", code="no_text")
     if not any(paragraph.heading for paragraph in tidy):
         tidy = [clause for paragraph in tidy for clause in _clauses(paragraph)]
-    return Document(doc_id=doc_id, blocks=list(_blocks(tidy)), unread_pages=list(unread_pages))
+    return Document(
+        doc_id=doc_id,
+        blocks=list(_blocks(tidy)),
+        unread_pages=content.unread_pages,
+        unread_parts=content.unread_parts,
+        notes=content.notes,
+    )
 
 
 def numbered_title(text: str) -> str:
@@ -78,11 +79,14 @@ def _tidy(text: str) -> str:
 
 def _clauses(paragraph: Paragraph) -> Iterator[Paragraph]:
     """Find numbered titles, also where an export ran a whole page into one paragraph."""
+    if paragraph.table_header:
+        yield paragraph
+        return
     text = paragraph.text
     candidates = (match.end() for match in _SENTENCE_GAP.finditer(text))
     starts = [start for start in candidates if numbered_title(text[start : start + LONGEST_TITLE])]
     for start, end in pairwise([0, *starts, len(text)]):
-        yield Paragraph(text[start:end], paragraph.page, numbered_title(text[start:end]))
+        yield replace(paragraph, text=text[start:end], heading=numbered_title(text[start:end]))
 
 
 def _blocks(paragraphs: Iterable[Paragraph]) -> Iterator[Block]:
@@ -90,25 +94,35 @@ def _blocks(paragraphs: Iterable[Paragraph]) -> Iterator[Block]:
     pieces = (piece for paragraph in paragraphs for piece in _pieces(paragraph))
     for number, group in enumerate(_groups(pieces), 1):
         heading = next((piece.heading for piece in reversed(group) if piece.heading), heading)
-        meta = {"page": str(group[0].page or ""), "heading": " ".join(heading[:LONGEST_TITLE].split())}
+        meta = {
+            "page": str(group[0].page or ""),
+            "heading": " ".join(heading[:LONGEST_TITLE].split()),
+            "attachment": group[0].attachment,
+            "ocr": "yes" if group[0].is_ocr else "",
+        }
         text = "\n".join(piece.text for piece in group)
         yield Block(block_id=f"b{number}", text=text, meta={key: value for key, value in meta.items() if value})
 
 
 def _pieces(paragraph: Paragraph) -> Iterator[Paragraph]:
     text, start = paragraph.text, 0
+    header = _tidy(paragraph.table_header) if len(paragraph.table_header) <= _LONGEST_HEADER else ""
+    cuts = [_ROW_END, *_CUTS] if header else _CUTS
     while start < len(text):
-        end = _cut(text, start)
-        if piece := text[start:end].strip():
-            yield Paragraph(piece, paragraph.page, "" if start else paragraph.heading)
+        end = _cut(text, start, cuts)
+        piece = text[start:end].strip()
+        if piece and start:
+            yield replace(paragraph, text=f"{header}\n{piece}".lstrip(), heading="")
+        elif piece:
+            yield replace(paragraph, text=piece)
         start = end
 
 
-def _cut(text: str, start: int) -> int:
+def _cut(text: str, start: int, cuts: Iterable[re.Pattern[str]]) -> int:
     """Where the piece that begins at `start` ends: at the last of the best kind of break in reach."""
     if len(text) - start <= _LONG:
         return len(text)
-    for pattern in _CUTS:
+    for pattern in cuts:
         # A match at the window's edge may be the "3." of "3.75".
         ends = [match.end() for match in pattern.finditer(text, start + _SHORT, start + _LONG)]
         if ends := [end for end in ends if end < start + _LONG]:
@@ -129,7 +143,7 @@ def _groups(pieces: Iterable[Paragraph]) -> Iterator[list[Paragraph]]:
 
 
 def _starts_a_block(piece: Paragraph, previous: Paragraph, size: int) -> bool:
-    if piece.page != previous.page:
+    if (piece.page, piece.attachment, piece.is_ocr) != (previous.page, previous.attachment, previous.is_ocr):
         return True
     if piece.heading and not _is_only_a_heading(previous):
         return True

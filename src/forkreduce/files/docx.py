@@ -10,7 +10,8 @@ from xml.etree.ElementTree import Element, ParseError, parse
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ..types.errors import ForkReduceError
-from .blocks import LONGEST_TITLE, Paragraph, numbered_title
+from .blocks import LONGEST_TITLE, numbered_title
+from .content import Content, Paragraph
 from .docx_scans import PAGE_TAGS, pictured_pages
 from .docx_styles import Numbering, Styles, is_on, value
 from .limits import MAX_WORD_XML_BYTES, check_size
@@ -23,8 +24,8 @@ _UNSEEN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "rt"}
 _EQUATION_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})", "d": "({})"}
 
 
-def read_docx(data: bytes, partial: bool) -> tuple[list[Paragraph], list[int]]:
-    """The paragraphs, and the numbers of the pages that a picture fills."""
+def read_docx(data: bytes) -> Content:
+    """A page that a picture fills counts as unread."""
     if data.startswith(_OLD_OFFICE_FORMAT):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise ForkReduceError("It is encrypted. Save a copy without the password.", code="encrypted_file")
@@ -35,13 +36,7 @@ def read_docx(data: bytes, partial: bool) -> tuple[list[Paragraph], list[int]]:
             paragraphs = _Reader(package).read()
     except (BadZipFile, EOFError, LookupError, NotImplementedError, ParseError, ValueError, zlib.error) as error:
         raise ForkReduceError(f"It is damaged, or not a Word file ({error}).", code="damaged_file") from error
-    unread = pictured_pages(_find(package.main, PAGE_TAGS))
-    if unread and not partial:
-        raise ForkReduceError(
-            f"A picture that may be a scan fills a page, near page {unread[0]}. Run OCR on it first.",
-            code="scanned_pages",
-        )
-    return paragraphs, unread
+    return Content(paragraphs, pictured_pages(_find(package.main, PAGE_TAGS)))
 
 
 class _Package:

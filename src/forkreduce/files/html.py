@@ -9,9 +9,10 @@ from itertools import groupby
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from .blocks import Paragraph
+from .content import Content, Paragraph
 from .html_styles import Look, inline_sheets, style_of
 from .markup import integer, numeral, table_text
+from .text import decode_text
 
 _UNSEEN = {"script", "style", "template", "del", "iframe", "noembed", "noframes", "title", "datalist", "rt", "rp"}
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
@@ -27,10 +28,14 @@ Piece = str | Paragraph
 """Running text, or a finished paragraph."""
 
 
-def read_html(text: str) -> list[Paragraph]:
+def read_html(data: bytes) -> Content:
+    return html_content(decode_text(data))
+
+
+def html_content(text: str) -> Content:
     page = LexborHTMLParser(text)
     inline_sheets(page)
-    return _paragraphs(_inside(page.body, Look())) if page.body else []
+    return Content(_paragraphs(_inside(page.body, Look())) if page.body else [])
 
 
 def _inside(node: LexborNode, look: Look) -> list[Piece]:

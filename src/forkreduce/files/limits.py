@@ -10,6 +10,8 @@ MAX_TEXT_BYTES = 50 * MB
 MAX_WORD_XML_BYTES = 100 * MB
 MAX_PDF_STREAM_BYTES = 1000 * MB
 MAX_PAGES = 10_000
+MAX_DEPTH = 5
+"""Of files inside files, such as a PDF in a mail in an archive."""
 
 
 def check_size(size: int, limit: int, subject: str) -> None:

@@ -1,49 +1,64 @@
-"""Pick a file's reader, and name the file in whatever goes wrong."""
+"""`load`: from a file to a Document, with the file's name in whatever goes wrong."""
 
 from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..types.documents import Document
-from ..types.errors import ForkReduceError, needs_extra, require_argument
-from .blocks import Paragraph, to_document
-from .docx import read_docx
+from ..types.errors import ForkReduceError, require_argument
+from ..types.text import page_ranges
+from .attachments import read_with_attachments
+from .blocks import to_document
 from .limits import MAX_FILE_BYTES, check_size
-from .text import decode_text, read_text
-
-SUFFIXES = (".docx", ".htm", ".html", ".markdown", ".md", ".pdf", ".txt")
+from .readers import suffix_of
 
 
-def load(path: str | os.PathLike[str], *, partial: bool = False) -> Document:
-    """Read a file into paragraph-sized blocks. The document's id is the file's name.
+def load(path: str | os.PathLike[str] | bytes, *, name: str | None = None, partial: bool = False) -> Document:
+    """Read a file into paragraph-sized blocks.
 
-    A file with some scanned pages is refused, unless `partial=True`, which lists them in `Document.unread_pages`.
+    Args:
+        path: The file's path, or its bytes.
+        name: The document's id, whose suffix says what type the file is. The default is the file's own name.
+        partial: Accept a file with some pages that cannot be read, and list them in `Document.unread_pages`.
+
     Raises `ForkReduceError`, naming the file and the cause, for any file that cannot be read.
     """
-    require_argument(isinstance(path, str | os.PathLike), f"load takes the path of a file, not {type(path).__name__}.")
+    require_argument(name is None or (isinstance(name, str) and name.strip()), "name must be a file's name.")
+    if isinstance(path, bytes | bytearray | memoryview):
+        require_argument(name, 'Bytes need a name that gives their type, as in load(data, name="upload.pdf").')
+        with naming(str(name)):
+            return accepted(parse(bytes(path), str(name)), partial)
+    require_argument(isinstance(path, str | os.PathLike), f"load takes a path or bytes, not {type(path).__name__}.")
     require_argument("\0" not in str(path), "A path cannot hold a NUL character.")
-    path = Path(path)
+    file = Path(path)
+    name = name or file.name
+    with naming(str(file)):
+        return accepted(parse(read_bytes(file, name), name), partial)
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Put the file's name before the cause of a refusal."""
     try:
-        paragraphs, unread_pages = _read(_content(path), path.suffix.lower(), partial)
-        return to_document(paragraphs, path.name, unread_pages)
+        yield
     except ForkReduceError as error:
-        message = f"Cannot read {path}: {error.message}"
+        message = f"Cannot read {file}: {error.message}"
         if error.code == "scanned_pages":
-            message += " Or use load(path, partial=True) to read the rest."
+            message += " Or use partial=True to read the rest."
         raise ForkReduceError(message, code=error.code, reason=error.message) from error
 
 
-def _content(path: Path) -> bytes:
+def read_bytes(path: Path, name: str) -> bytes:
+    """The file's bytes, unless its type or its size rules it out."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise ForkReduceError("It is a folder or a device, not a file.", code="unreadable_file")
-        if path.suffix.lower() not in SUFFIXES:
-            raise ForkReduceError(f"Its type is not one of {', '.join(SUFFIXES)}.", code="unknown_file_type")
-        if not status.st_size:
-            raise ForkReduceError("It is empty.", code="no_text")
+        suffix_of(name)
         check_size(status.st_size, MAX_FILE_BYTES, "It")
         return path.read_bytes()
     except FileNotFoundError as error:
@@ -52,23 +67,24 @@ def _content(path: Path) -> bytes:
         raise ForkReduceError(f"{error.strerror}.", code="unreadable_file") from error
 
 
-def _read(data: bytes, suffix: str, partial: bool) -> tuple[list[Paragraph], list[int]]:
-    try:
-        with needs_extra("files", f"Reading a {suffix} file"):
-            if suffix == ".pdf":
-                from .pdf import read_pdf
+def parse(data: bytes, name: str) -> Document:
+    """All that can be read of the file. It depends on the bytes and the name's suffix alone, apart from its id."""
+    check_size(len(data), MAX_FILE_BYTES, "It")
+    content = read_with_attachments(data, name)
+    if not any(paragraph.text.strip() for paragraph in content.paragraphs):
+        if content.unread_pages:
+            raise ForkReduceError(f"It is a scan, or has no readable text. {_advice()}", code="scanned_file")
+        raise ForkReduceError(" ".join(["It holds no text.", *content.unread_parts]), code="no_text")
+    return to_document(content, name)
 
-                return read_pdf(data, partial)
-            if suffix == ".docx":
-                return read_docx(data, partial)
-            if suffix in (".htm", ".html"):
-                from .html import read_html
 
-                return read_html(decode_text(data)), []
-            if suffix in (".markdown", ".md"):
-                from .markdown import read_markdown
+def accepted(document: Document, partial: bool) -> Document:
+    """The document, unless it has unread pages that the caller has not allowed for."""
+    if document.unread_pages and not partial:
+        pages = f"{'pages' if document.unread_pages[1:] else 'page'} {page_ranges(document.unread_pages)}"
+        raise ForkReduceError(f"It has scanned or unreadable content on {pages}. {_advice()}", code="scanned_pages")
+    return document
 
-                return read_markdown(decode_text(data)), []
-            return read_text(decode_text(data)), []
-    except RecursionError as error:
-        raise ForkReduceError("Its markup is nested hundreds of levels deep.", code="file_too_large") from error
+
+def _advice() -> str:
+    return "Run OCR on it first."

@@ -8,16 +8,16 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 
 from ..types.text import clean_text
-from .blocks import Paragraph
+from .content import Content, Paragraph
 from .markup import struck
-from .text import unix_newlines
+from .text import decode_text, unix_newlines
 
 _FRONT_MATTER = re.compile(r"---\n(?:\w[^\n]*:[^\n]*\n)(?:[^\n]+\n)*?---\n")
 _STRUCK_BY_TAG = re.compile(r"<(del|s|strike)>([^<]*)</\1>")
 
 
-def read_markdown(text: str) -> list[Paragraph]:
-    text = _STRUCK_BY_TAG.sub(lambda match: struck(match[2]), unix_newlines(text))
+def read_markdown(data: bytes) -> Content:
+    text = _STRUCK_BY_TAG.sub(lambda match: struck(match[2]), unix_newlines(decode_text(data)))
     # Front matter would otherwise parse as an underlined heading.
     front = match[0] if (match := _FRONT_MATTER.match(text)) else ""
     body = text[len(front) :]
@@ -30,4 +30,4 @@ def read_markdown(text: str) -> list[Paragraph]:
     lines = body.split("\n")
     starts = sorted({0, len(lines), *(token.map[0] for token in tokens if token.map)})
     paragraphs = [Paragraph("\n".join(lines[a:b]), heading=headings.get(a, "")) for a, b in pairwise(starts)]
-    return [Paragraph(front), *paragraphs]
+    return Content([Paragraph(front), *paragraphs])

@@ -6,14 +6,13 @@ import ctypes
 import re
 import threading
 from contextlib import closing
-from itertools import groupby
 from typing import NamedTuple
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
 from ..types.errors import ForkReduceError
-from .blocks import Paragraph
+from .content import Content
 from .limits import MAX_PAGES, MAX_TEXT_BYTES, check_size
 from .markup import raised
 from .pdf_damage import check_ending, check_streams
@@ -32,24 +31,10 @@ class _Page(NamedTuple):
     is_whole: bool
 
 
-def read_pdf(data: bytes, partial: bool) -> tuple[list[Paragraph], list[int]]:
-    """The paragraphs, and the numbers of the pages that could not be read."""
+def read_pdf(data: bytes) -> Content:
     pages = _read_pages(data)
     unread = [number for number, page in enumerate(pages, 1) if not page.is_whole]
-    if unread and not any(page.lines for page in pages):
-        raise ForkReduceError("It is a scan, or has no readable text. Run OCR on it first.", code="scanned_file")
-    if unread and not partial:
-        raise ForkReduceError(
-            f"It has scanned or unreadable content on {_page_list(unread)} of {len(pages)}. Run OCR on it first.",
-            code="scanned_pages",
-        )
-    return to_paragraphs([page.lines for page in pages]), unread
-
-
-def _page_list(numbers: list[int]) -> str:
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    ranges = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return f"pages {ranges}" if len(numbers) > 1 else f"page {ranges}"
+    return Content(to_paragraphs([page.lines for page in pages]), unread)
 
 
 def _read_pages(data: bytes) -> list[_Page]:

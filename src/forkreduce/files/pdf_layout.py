@@ -9,7 +9,8 @@ from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
-from .blocks import LONGEST_TITLE, Paragraph, ends_sentence, numbered_title
+from .blocks import LONGEST_TITLE, ends_sentence, numbered_title
+from .content import Paragraph
 
 # Ordering compares every pair of runs. A page with more is a table or a chart, which is best left as drawn.
 _MOST_RUNS = 150

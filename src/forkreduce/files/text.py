@@ -6,7 +6,8 @@ import re
 
 from ..types.documents import Document
 from ..types.errors import ForkReduceError, needs_extra
-from .blocks import Paragraph, to_document
+from .blocks import to_document
+from .content import Content, Paragraph
 from .limits import MAX_TEXT_BYTES, check_size
 
 _OTHER_FORMATS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
@@ -33,10 +34,14 @@ def decode_text(data: bytes) -> str:
 
 def split_text(text: str, *, doc_id: str = "doc") -> Document:
     """Split text into paragraph-sized blocks, as `load` does with a text file."""
-    return to_document(read_text(text), doc_id)
+    return to_document(Content(text_paragraphs(text)), doc_id)
 
 
-def read_text(text: str) -> list[Paragraph]:
+def read_text(data: bytes) -> Content:
+    return Content(text_paragraphs(decode_text(data)))
+
+
+def text_paragraphs(text: str) -> list[Paragraph]:
     """Blank lines end paragraphs, and form feeds end pages."""
     pages = unix_newlines(text).split("\f")
     return [

@@ -30,7 +30,7 @@ class Block(BaseModel):
     block_id: CleanText
     text: CleanText
     meta: dict[str, CleanText] = Field(default_factory=dict)
-    """Free-form labels. `load` sets `page` and `heading`."""
+    """Free-form labels. `load` sets `page`, `heading`, `attachment` and `ocr`."""
 
     @field_validator("block_id")
     @classmethod
@@ -52,6 +52,11 @@ class Block(BaseModel):
         page = self.meta.get("page", "")
         return int(page) if page.isdecimal() else None
 
+    @property
+    def is_ocr(self) -> bool:
+        """Whether its text was recognised in a picture, so that a letter or a digit may be wrong."""
+        return self.meta.get("ocr") == "yes"
+
 
 class Document(BaseModel):
     """One source, as blocks in reading order."""
@@ -61,6 +66,15 @@ class Document(BaseModel):
     blocks: list[Block]
     unread_pages: list[int] = Field(default_factory=list)
     """Pages whose text could not be read. No run over such a document is complete."""
+    unread_parts: list[CleanText] = Field(default_factory=list)
+    """A sentence on each other part that could not be read, such as an attachment. These too make a run incomplete."""
+    notes: list[CleanText] = Field(default_factory=list)
+    """What a reviewer should know of how the file was read, such as that hidden text was left out."""
+
+    @property
+    def is_fully_read(self) -> bool:
+        """No page and no other part went unread."""
+        return not (self.unread_pages or self.unread_parts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +89,8 @@ class Span:
     start: int
     end: int
     text: str
+    ocr: bool = False
+    """The text was recognised in a picture. Check it against the original."""
 
 
 class DocumentIndex:

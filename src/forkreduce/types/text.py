@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Sequence
+from itertools import groupby
 
 _UNSENDABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _LIGHT = bytes(byte for byte in range(128) if chr(byte) not in string.digits)
@@ -60,3 +61,9 @@ def named_pages(pages: Sequence[int]) -> str:
 
 def page_list(pages: Sequence[int]) -> str:
     return ", ".join(map(str, pages))
+
+
+def page_ranges(pages: Sequence[int]) -> str:
+    """Such as "2, 5-9"."""
+    runs = [[page for _, page in run] for _, run in groupby(enumerate(pages), lambda pair: pair[1] - pair[0])]
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
