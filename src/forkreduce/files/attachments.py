@@ -2,42 +2,66 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..types.errors import ForkReduceError
 from ..types.text import named_pages
+from .archives import labels
 from .content import Attachment, Content, Paragraph
-from .limits import MAX_DEPTH, MAX_TEXT_BYTES, check_size
-from .readers import read_content
+from .limits import MAX_DEPTH, MAX_TEXT_BYTES, check_inner_files, check_size, note_progress
+from .readers import read_content, suffix_of
 
 
-def read_with_attachments(data: bytes, name: str, depth: int = 0) -> Content:
+@dataclass
+class _Totals:
+    """What one file has given so far, at every depth together."""
+
+    files: int = 0
+    unpacked: int = 0
+    text: int = 0
+
+    def check(self) -> None:
+        check_inner_files(self.files, self.unpacked)
+        check_size(self.text, MAX_TEXT_BYTES, "Its text")
+
+
+def read_with_attachments(data: bytes, name: str) -> Content:
     """The file's content, followed by that of each attachment. One that cannot be read is listed, with the cause."""
-    if depth > MAX_DEPTH:
-        raise ForkReduceError(f"It lies more than {MAX_DEPTH} files deep.", code="file_too_large")
+    return _read(data, name, 0, _Totals())
+
+
+def _read(data: bytes, name: str, depth: int, totals: _Totals) -> Content:
     content = read_content(data, name)
-    size = _size_of(content)
-    while content.attachments:
-        attachment = content.attachments.pop(0)
+    attachments, content.attachments = content.attachments, []
+    totals.files += len(attachments)
+    totals.text += sum(len(paragraph.text) for paragraph in content.paragraphs)
+    totals.check()
+    for label, attachment in zip(labels([each.name for each in attachments]), attachments, strict=True):
         try:
-            inner = read_with_attachments(attachment.data, attachment.name, depth + 1)
+            _append(content, label, _read_attachment(attachment, label, depth + 1, totals))
         except (ForkReduceError, ImportError) as error:
-            content.unread_parts.append(f"{attachment.name} was not read. {error}")
-            continue
-        size += _size_of(inner)
-        check_size(size, MAX_TEXT_BYTES, "Its text")
-        _append(content, attachment, inner)
+            content.unread_parts.append(f"{label} was not read. {error}")
+        # Outside the `try`, so that a limit passed at any depth refuses the whole file.
+        totals.check()
+        note_progress()
     return content
 
 
-def _size_of(content: Content) -> int:
-    return sum(len(paragraph.text) for paragraph in content.paragraphs)
+def _read_attachment(attachment: Attachment, name: str, depth: int, totals: _Totals) -> Content:
+    if depth > MAX_DEPTH:
+        raise ForkReduceError(f"It lies more than {MAX_DEPTH} files deep.", code="file_too_large")
+    suffix_of(name)
+    data = attachment.data() if callable(attachment.data) else attachment.data
+    totals.unpacked += len(data)
+    totals.check()
+    return _read(data, name, depth, totals)
 
 
-def _append(content: Content, attachment: Attachment, inner: Content) -> None:
-    name = attachment.name
-    if inner.paragraphs:
+def _append(content: Content, name: str, inner: Content) -> None:
+    if any(paragraph.text.strip() for paragraph in inner.paragraphs):
         content.paragraphs.append(Paragraph(f"File: {name}", heading=name, attachment=name))
+    elif not (inner.unread_pages or inner.unread_parts or inner.notes):
+        content.notes.append(f"{name} holds no text.")
     for paragraph in inner.paragraphs:
         path = f"{name}/{paragraph.attachment}" if paragraph.attachment else name
         content.paragraphs.append(replace(paragraph, attachment=path))

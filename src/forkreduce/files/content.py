@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 
@@ -23,7 +24,10 @@ class Attachment:
     """A file inside another: attached to a mail or a PDF, embedded in a Word file, or packed in an archive."""
 
     name: str
-    data: bytes
+    data: bytes | Callable[[], bytes]
+    """Its bytes, or a function that unpacks them when their turn comes."""
+    is_inline: bool = False
+    """It is a picture shown among the text, as a logo is, and was not sent as a file."""
 
 
 @dataclass

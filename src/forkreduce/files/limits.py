@@ -14,6 +14,9 @@ MAX_PDF_STREAM_BYTES = 1000 * MB
 MAX_PAGES = 10_000
 MAX_DEPTH = 5
 """Of files inside files, such as a PDF in a mail in an archive."""
+MAX_INNER_FILES = 10_000
+MAX_INNER_BYTES = 2000 * MB
+"""These two hold for all that one file has inside it, at every depth together."""
 
 
 progress_listeners: list[Callable[[], None]] = []
@@ -22,6 +25,12 @@ progress_listeners: list[Callable[[], None]] = []
 def check_size(size: int, limit: int, subject: str) -> None:
     if size > limit:
         raise ForkReduceError(f"{subject} is over the limit of {limit // MB:,} MB.", code="file_too_large")
+
+
+def check_inner_files(count: int, size: int) -> None:
+    if count > MAX_INNER_FILES:
+        raise ForkReduceError(f"It holds more than the limit of {MAX_INNER_FILES:,} files.", code="file_too_large")
+    check_size(size, MAX_INNER_BYTES, "Its unpacked size")
 
 
 def note_progress() -> None:

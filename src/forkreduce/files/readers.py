@@ -10,6 +10,7 @@ from .content import Content
 
 # A reader takes a file's bytes and gives its `Content`. Each is imported when it is first needed.
 _READERS = {
+    "archives.read_zip": (".zip",),
     "docx.read_docx": (".docx",),
     "html.read_html": (".htm", ".html"),
     "markdown.read_markdown": (".markdown", ".md"),
