@@ -13,6 +13,7 @@ _READERS = {
     "archives.read_zip": (".zip",),
     "docx.read_docx": (".docx",),
     "html.read_html": (".htm", ".html"),
+    "images.read_image": (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"),
     "markdown.read_markdown": (".markdown", ".md"),
     "pdf.read_pdf": (".pdf",),
     "text.read_text": (".txt",),
