@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from .markup import integer, numeral
+from .markup import integer, is_same_colour, numeral
 
 _NUMERALS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _LEVELS = range(9)
@@ -21,6 +21,16 @@ def value(element: Element | None, path: str) -> str | None:
 
 def is_on(element: Element, path: str) -> bool:
     return value(element, path) not in _OFF
+
+
+def shading(element: Element | None, around: str) -> str:
+    """The colour that a `shd` element puts behind text. It is empty where that cannot be known."""
+    if element is None or element.get("val") == "nil":
+        return around
+    if element.get("val", "clear") != "clear":  # a pattern of two colours
+        return ""
+    fill = element.get("fill", "auto").lower()
+    return around if fill == "auto" else fill
 
 
 class Styles:
@@ -42,6 +52,32 @@ class Styles:
 
     def is_on(self, element: Element, path: str) -> bool:
         return self.setting(element, path) not in _OFF
+
+    def run_setting(self, run: Element, paragraph: Element, path: str) -> str | None:
+        """A run's `rPr/...` property, which its paragraph's style may also set."""
+        own = self.setting(run, path)
+        return self.setting(paragraph, path) if own is None else own
+
+    def is_hidden(self, run: Element, paragraph: Element) -> bool:
+        half_points = integer(self.run_setting(run, paragraph, "rPr/sz"), 20)
+        return self.run_setting(run, paragraph, "rPr/vanish") not in _OFF or half_points <= 2
+
+    def blends_in(self, run: Element, paragraph: Element, paper: str) -> bool:
+        """Whether the run has the colour of what is behind it, which is `paper` unless it is shaded."""
+        ink = (self.run_setting(run, paragraph, "rPr/color") or "auto").lower()
+        if ink == "auto":
+            return False
+        for element, path in ((paragraph, "pPr/shd"), (paragraph, "rPr/shd"), (run, "rPr/shd")):
+            holders = (element, *self.chain(value(element, "pPr/pStyle") or value(element, "rPr/rStyle")))
+            found = (shade for holder in holders for shade in holder.iterfind(path))
+            paper = shading(next(found, None), paper)
+        highlight = self.run_setting(run, paragraph, "rPr/highlight") or "none"
+        behind = {"none": paper, "white": "ffffff", "black": "000000"}.get(highlight, "")
+        return is_same_colour(ink, behind)
+
+    def shades_cells(self, table: Element) -> bool:
+        styles = self.chain(value(table, "tblPr/tblStyle"))
+        return any(style.find(".//shd") is not None for style in styles)
 
     def is_heading(self, paragraph: Element) -> bool:
         if level := self.setting(paragraph, "pPr/outlineLvl"):

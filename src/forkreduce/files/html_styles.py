@@ -4,44 +4,67 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborNode
 
-from .markup import lowered, raised, struck
+from .html_css import Style, colour, pixels, side, style_of
+from .markup import is_same_colour, lowered, raised, struck
 from .symbols import in_font
 
-Style = dict[str, str]
-
-_DECLARATION = re.compile(r"(?<![\w-])([\w-]+)\s*:\s*([^;!]*[^;!\s])")
-_COMMENT_OR_AT_RULE = re.compile(r"/\*.*?\*/|<!--|-->|@[^{};]*(?:;|\{(?:[^{}]|\{[^{}]*\})*\})", re.DOTALL)
-# What a sheet hides is left in: it is often a tab or a folded section that the reader can open.
-_READ_FROM_SHEETS = re.compile(
-    r"text-decoration.*line-through|vertical-align:su|font-family:.?(?:symbol|wingdings)|list-style"
-)
 _SHIFTS = {"sup": raised, "super": raised, "sub": lowered}
 # Filings raise a footnote mark by moving it up. A smaller move only aligns text.
 _LIFT = re.compile(r"-(?:[2-9][\d.]*p[tx]|0?\.[3-9]\d*em)")
+_NO_AREA = re.compile(r"rect\((?:[01](?:px)?[ ,]*){4}\)|inset\((?:50|100)%\)|scale[xy]?\(0(?:, ?0)?\)|circle\(0\w*\)")
+_OFF_SCREEN_PIXELS = 999
+_SPACE_PIXELS = 3
 
 
-def inline_sheets(page: LexborHTMLParser) -> None:
-    """Copy the rules of `<style>` elements into `style` attributes. Later rules win, however specific."""
-    sheet = _COMMENT_OR_AT_RULE.sub("", "\n".join(style.text() for style in page.css("style")))
-    for rule in reversed(sheet.split("}")):
-        selector, _, body = rule.partition("{")
-        wanted = "".join(filter(_READ_FROM_SHEETS.match, (f"{name}:{text};" for name, text in _parsed(body).items())))
-        with suppress(SelectolaxError):  # a browser also passes over a selector that it does not know
-            for node in page.css(selector) if wanted else ():
-                node.attrs["style"] = wanted + (node.attrs.get("style") or "")
+def is_removed(node: LexborNode) -> bool:
+    """Whether the element is out of sight with all that it holds, whatever their own styles say."""
+    style = style_of(node)
+    if style.get("display") == "none" or ("hidden" in node.attrs and "display" not in style):
+        return True
+    if not style or "animation" in style or "animation-name" in style:  # Such text fades or slides in.
+        return False
+    is_clear = re.fullmatch(r"0*\.?0+%?|0?\.0[0-4]\d*", style.get("opacity", ""))
+    return bool(is_clear) or _has_no_area(style) or _is_off_screen(style)
 
 
-def style_of(node: LexborNode) -> Style:
-    return _parsed(node.attrs.get("style") or "")
+def _has_no_area(style: Style) -> bool:
+    if any(_NO_AREA.search(style.get(name, "")) for name in ("clip", "clip-path", "transform")):
+        return True
+    if side(style, "padding", "bottom") or side(style, "padding", "top"):
+        return False
+    for length, axis in (("width", "x"), ("max-width", "x"), ("height", "y"), ("max-height", "y")):
+        size = pixels(style.get(length, ""))
+        if size is not None and size <= 1 and style.get(f"overflow-{axis}", style.get("overflow")) in ("hidden", "clip"):
+            return True
+    return False
 
 
-def _parsed(declarations: str) -> Style:
-    return dict(_DECLARATION.findall(declarations.lower()))
+def _is_off_screen(style: Style) -> bool:
+    shifts = [style.get("text-indent", ""), *re.findall(r"-[\d.]+[a-z]+", style.get("transform", ""))]
+    if style.get("position") in ("absolute", "fixed", "relative"):
+        shifts += [style.get(name, "") for name in ("left", "top", "right")]
+    distances = [side(style, "margin", "left"), side(style, "margin", "top"), *(pixels(each) or 0 for each in shifts)]
+    return min(distances) <= -_OFF_SCREEN_PIXELS
+
+
+def gaps(node: LexborNode) -> tuple[str, str]:
+    """The space that an inline element's box puts before and after its text."""
+    style = style_of(node)
+    is_box = style.get("display", "").startswith("inline-") or style.get("float") in ("left", "right")
+    has_width = (pixels(style.get("width") or style.get("min-width", "")) or 0) >= _SPACE_PIXELS
+    if (is_box and has_width) or style.get("position") == "absolute":
+        return " ", " "
+    if node.parent and style_of(node.parent).get("display", "").endswith(("flex", "grid")):
+        return " ", " "
+    return _gap(style, "left"), _gap(style, "right")
+
+
+def _gap(style: Style, edge: str) -> str:
+    return " " if side(style, "padding", edge) + side(style, "margin", edge) >= _SPACE_PIXELS else ""
 
 
 class Look(NamedTuple):
@@ -51,6 +74,12 @@ class Look(NamedTuple):
     font: str = ""
     shift: Callable[[str], str] = str
     is_struck: bool = False
+    is_invisible: bool = False
+    is_tiny: bool = False
+    ink: str = "000000"
+    paper: str = "ffffff"
+    """Both colours are empty where they cannot be known, as over a picture."""
+    has_pictures: bool = False
 
     def inside(self, node: LexborNode) -> Look:
         tag, style = node.tag or "", style_of(node)
@@ -64,7 +93,43 @@ class Look(NamedTuple):
             font.partition(",")[0].strip("\"' ").title(),
             shift,
             self.is_struck or tag in ("s", "strike") or "line-through" in decoration,
+            {"hidden": True, "collapse": True, "visible": False}.get(style.get("visibility", ""), self.is_invisible),
+            self._is_tiny(style),
+            self._ink(node, style),
+            self._paper(node, style),
+            self.has_pictures,
         )
+
+    def _is_tiny(self, style: Style) -> bool:
+        stated = style.get("font-size") or next(iter(re.findall(r"(?<!\S)(?:0|[\d.]+[a-z%]+)(?![\w.])", style.get("font", ""))), "")
+        is_relative = re.fullmatch(r"[\d.]+(?:em|%)|inherit|smaller|larger|", stated)
+        if is_relative and self.is_tiny:
+            return True
+        size = pixels(stated)
+        return size is not None and size <= 1
+
+    def _ink(self, node: LexborNode, style: Style) -> str:
+        stated = style.get("color") or node.attrs.get("text" if node.tag == "body" else "color")
+        if "text-shadow" in style or (node.tag == "a" and "href" in node.attrs and not stated):
+            return ""
+        return colour(stated) if stated and stated not in ("inherit", "currentcolor") else self.ink
+
+    def _paper(self, node: LexborNode, style: Style) -> str:
+        may_lie_on_a_picture = self.has_pictures and style.get("position") in ("absolute", "fixed")
+        if style.get("background-image", "none") != "none" or "background" in node.attrs:
+            return ""
+        stated = style.get("background-color") or style.get("background") or node.attrs.get("bgcolor") or "none"
+        if stated in ("none", "inherit", "initial", "unset") or colour(stated) == "transparent":
+            return "" if may_lie_on_a_picture else self.paper
+        return colour(stated)
+
+    @property
+    def blends_in(self) -> bool:
+        return is_same_colour(self.ink, self.paper) or (self.ink == "transparent" and bool(self.paper))
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.is_invisible or self.is_tiny or self.blends_in
 
     def written(self, text: str) -> str:
         text = self.shift(in_font(self.font, text if self.preformatted else re.sub(r"[ \t\r\n\f]+", " ", text)))

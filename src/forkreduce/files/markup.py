@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+
+HIDDEN_TEXT_NOTE = "It has hidden text, which was left out."
 
 _RAISED = str.maketrans("0123456789+-−()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾")
 _LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -26,6 +29,23 @@ def struck(text: str) -> str:
 def table_text(rows: Iterable[list[str]]) -> str:
     """A line for each row. Empty cells stay, so that a value keeps its column."""
     return "\n".join(" | ".join(row) for row in rows if any(row))
+
+
+def is_same_colour(first: str, second: str) -> bool:
+    """Whether the eye cannot tell two colours apart. Each is six hex digits, a name, or empty if it is not known."""
+    if not re.fullmatch(r"[0-9a-f]{6} [0-9a-f]{6}", f"{first} {second}"):
+        return bool(first) and first == second
+    return all(abs(one - other) <= 8 for one, other in zip(bytes.fromhex(first), bytes.fromhex(second), strict=True))
+
+
+def is_page_sized(width: float, height: float) -> bool:
+    """Two fifths of an A4 page, in points. A photograph or chart across the text's width is smaller."""
+    return width * height > 0.4 * 595 * 842
+
+
+def may_hold_text(width: float, height: float) -> bool:
+    """Whether a picture of this size, in points, is larger than a logo or a signature."""
+    return (width >= 216 and height >= 60) or (width >= 144 and height >= 216) or (width >= 360 and height >= 30)
 
 
 def numeral(number: int, style: str) -> str:
