@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from forkreduce import ForkReduceError
 from forkreduce.checklist import Checklist
 from forkreduce.checklist.questions import MAX_QUESTIONS
+from tests.files.making import SAMPLES
 
 ROWS = [
     ["id", "question", "type", "choices"],
@@ -195,3 +196,37 @@ def test_wrapped_lines_are_one_question_and_a_hash_can_start_one(tmp_path):
     )
     asked = [entry.question for entry in Checklist.load(tmp_path / "list.txt").questions]
     assert asked == ["# of units?", "Does it cover a) fire b) flood?", "Is it signed?"]
+
+
+def sections(path):
+    return [(question.section, question.question) for question in Checklist.load(path).questions]
+
+
+def test_heading_rows_and_merged_cells_in_a_workbook():
+    assert sections(SAMPLES / "sections.xlsx") == [("A. Money", "What is the fee?"), ("B. Law", "Which law governs?")]
+    assert [question.type for question in Checklist.load(SAMPLES / "merged_type.xlsx").questions] == ["yes/no"] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("id,question\nMoney,\n1,Fee?\n,B. Law\n2,Law?", [("Money", "Fee?"), ("B. Law", "Law?")]),
+        ("section,question\nMoney,Fee?\n,Cap?\nLaw,\n,Law?", [("Money", "Fee?"), ("Money", "Cap?"), ("Law", "Law?")]),
+        ("id,question,type\n,Governing law,\n1,Fee?,number", [("", "Governing law"), ("", "Fee?")]),
+        ("id,question\n,A. List the parties\n1,Fee?", [("", "A. List the parties"), ("", "Fee?")]),
+        ("question\nA. Term\nB. Fee?", [("", "A. Term"), ("", "B. Fee?")]),
+    ],
+)
+def test_sections_in_csv_never_swallow_a_question(tmp_path, text, expected):
+    (tmp_path / "a.csv").write_text(text)
+    assert sections(tmp_path / "a.csv") == expected
+
+
+def test_a_bold_title_is_a_heading_and_a_merged_question_is_not(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "question"], ["1", "Money"], ["1.1", "Fee"], ["Which law governs?"]):
+        book.active.append(row)
+    book.active["A2"].font = book.active["B2"].font = openpyxl.styles.Font(bold=True)
+    book.active.merge_cells("A4:B4")
+    book.save(tmp_path / "a.xlsx")
+    assert sections(tmp_path / "a.xlsx") == [("1 Money", "Fee"), ("1 Money", "Which law governs?")]

@@ -75,3 +75,19 @@ def test_markdown_stays_as_typed(save):
 
 def test_markdown_strikes_in_tags_and_headings_after_a_no_break_space(save):
     assert outline(load(save("a.md", "#\xa0Fee\n\n<del>500</del> 900"))) == [("Fee", "# Fee\n~~500~~ 900")]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("The fee is ¥50,000.", "cp1252"),
+        ("Liability is capped at ¥50,000 a year.", "cp1252"),
+        ("The fee is €50,000.", "iso8859-15"),
+        ("Die Gebühr beträgt 500 € für Müller.", "iso8859-15"),
+        ("Najemca zapłaci kwotę 500 zł za każdy miesiąc.", "cp1250"),
+        ("Арендатор платит 500 рублей в месяц.", "cp1251"),
+        ("賃料は月額五万円とする。", "cp932"),
+    ],
+)
+def test_short_files_keep_their_signs(text, encoding):
+    assert decode_text(text.encode(encoding)) == text

@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from forkreduce.files import load
-from tests.files.making import outline, refusal, text_of
+from tests.files.making import SAMPLES, outline, refusal, text_of
 
 
 def run(text, properties=""):
@@ -20,12 +20,15 @@ def item(text, depth, list_id=1):
 
 @pytest.fixture
 def word(tmp_path):
-    def word(body, **parts):
+    def word(body, files=None, **parts):
         path = tmp_path / "a.docx"
         namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
         links = "".join(f'<Relationship Type="x/{kind}" Target="{kind}.xml"/>' for kind in parts)
+        links += "".join(f'<Relationship Id="{name}" Type="x/file" Target="{name}"/>' for name in files or {})
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("word/_rels/document.xml.rels", f"<Relationships>{links}</Relationships>")
+            for name, data in (files or {}).items():
+                archive.writestr(f"word/{name}", data)
             for kind, xml in {"document": f"<w:body>{body}</w:body>", **parts}.items():
                 archive.writestr(f"word/{kind}.xml", f"<w:{kind} {namespace}>{xml}</w:{kind}>")
         return path
@@ -136,7 +139,6 @@ def test_word_tables_notes_and_margins(word):
 
 
 def test_word_files_that_would_be_read_in_part_are_refused(word):
-    assert refusal(word(para("a") + "<w:altChunk/>")).code == "unknown_file_type"
     assert refusal(word(para("<w:drawing/>"), header=para("Draft"))).code == "no_text"
     assert refusal(word("<w:p>")).code == "damaged_file"
 
@@ -146,3 +148,57 @@ def test_a_small_word_file_that_unpacks_past_the_limit(word):
     path = word(" " * 100_000_001)
     assert path.stat().st_size < 200_000
     assert "100 MB" in refusal(path).message
+
+
+def test_millions_of_empty_paragraphs_are_refused(word):
+    assert "500,000 paragraphs" in refusal(word("<w:p/>" * 2_000_000)).message
+
+
+def test_a_nested_table_gets_its_own_rows():
+    assert text_of(load(SAMPLES / "nested_table.docx")) == "Term | Two years\nFees |\nYear | Fee\n1 | 500\n2 | 650"
+
+
+def table_row(*cells, properties=""):
+    return f"<w:tr>{properties}{''.join(f'<w:tc>{para(cell)}</w:tc>' for cell in cells)}</w:tr>"
+
+
+def test_a_long_word_table_has_its_header_in_each_block(word):
+    header = table_row("Item", "1", properties="<w:trPr><w:tblHeader/></w:trPr>")
+    blocks = load(word(f"<w:tbl>{header}{table_row('Hosting', '400') * 400}</w:tbl>")).blocks
+    assert len(blocks) > 2
+    assert all(block.text.startswith("Item | 1\nHosting") for block in blocks)
+
+
+WHITE = '<w:color w:val="FFFFFF"/>'
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (f"<w:del>{run('500')}</w:del>", "tracked changes"),
+        (run("500", "<w:vanish/>"), "hidden text"),
+        (run("500", WHITE), "hidden text"),
+        (run("500", '<w:sz w:val="2"/>'), "hidden text"),
+    ],
+)
+def test_what_word_does_not_show_is_left_out_and_noted(word, content, note):
+    document = load(word(para(run("Fee") + content)))
+    assert text_of(document) == "Fee"
+    assert [note in each for each in document.notes] == [True]
+
+
+def test_white_text_on_a_colour_is_read_and_comments_are_noted(word):
+    shade = '<w:shd w:val="clear" w:fill="000080"/>'
+    cell = f"<w:tbl><w:tr><w:tc><w:tcPr>{shade}</w:tcPr>{para(run('b', WHITE))}</w:tc></w:tr></w:tbl>"
+    document = load(word(para(run("a", WHITE), shade) + cell, comments=f"<w:comment>{para('c')}</w:comment>"))
+    assert (text_of(document), document.notes) == ("a\nb", ["It has comments, which were left out."])
+
+
+def test_what_word_embeds_is_read_or_listed(word):
+    objects = '<w:object><OLEObject ProgID="Excel.Sheet.8" id="ole.bin"/></w:object><chart/><relIds/>'
+    picture = drawing(2).replace("<pic/>", '<pic><blip embed="image7.png"/></pic>')
+    files = {"ole.bin": "x", "chunk.html": "<p>Fee 900", "image7.png": "damaged"}
+    document = load(word(para(run("Terms") + objects + picture) + '<w:altChunk id="chunk.html"/>', files))
+    assert text_of(document) == "Terms\nFile: chunk.html\nFee 900"
+    for name, part in zip(["Excel.Sheet.8", "chart", "SmartArt", "picture 1.png"], document.unread_parts, strict=True):
+        assert name in part

@@ -88,11 +88,14 @@ class Question:
     type: Kind | None = None
     """What kind of answer it takes. The default is `"text"`, or `"choice"` if there are choices."""
     choices: Sequence[str] = ()
+    section: str = ""
+    """The heading that it stands under in the checklist. It is not sent to the model."""
 
     def __post_init__(self) -> None:
         require_argument(
             isinstance(self.question, str) and self.question.strip(), "A question must be text, and not blank."
         )
+        require_argument(isinstance(self.section, str), "section must be text.")
         are_texts = not isinstance(self.choices, str) and all(isinstance(choice, str) for choice in self.choices)
         require_argument(are_texts, "choices must be a list of strings.")
         object.__setattr__(self, "choices", tuple(self.choices))

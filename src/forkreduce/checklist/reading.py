@@ -102,7 +102,7 @@ def _entries_in_json(text: str) -> Iterator[Entry]:
         fields = {name: value for key, value in given.items() if (name := column_named(key)) and value is not None}
         choices = fields.pop("choices") if isinstance(fields.get("choices"), list) else []
         if any(isinstance(value, dict | list | bool | None) for value in [*fields.values(), *choices]):
-            raise ForkReduceError(f"{place} has a question, id, type or choice that is not text.")
+            raise ForkReduceError(f"{place} has a question, id, type, choice or section that is not text.")
         yield Entry(place, {name: str(value) for name, value in fields.items()}, tuple(map(str, choices)))
 
 
@@ -135,7 +135,9 @@ def _question(entry: Entry) -> Question:
     choices = tuple(dict.fromkeys(filter(None, map(_tidy, options))))
     kind = (_kind_named(stated) or cast(Kind, stated)) if stated else None
     try:
-        return Question(text, _tidy(entry.fields.get("id", "")) or None, kind, choices)
+        return Question(
+            text, _tidy(entry.fields.get("id", "")) or None, kind, choices, _tidy(entry.fields.get("section", ""))
+        )
     except ArgumentError as error:
         raise ForkReduceError(f"{entry.place} {error.reason}") from None
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..types.errors import ForkReduceError
+from .headings import heading_in, is_asking
 
 _SEPARATORS = ",;\t|"
 _COLUMNS = {
@@ -17,6 +19,7 @@ _COLUMNS = {
     "id": ("id", "questionid", "key", "ref", "reference", "no", "#"),
     "type": ("type", "answertype"),
     "choices": ("choices", "options"),
+    "section": ("section",),
 }
 
 
@@ -29,6 +32,13 @@ class Entry(NamedTuple):
     place: str
     fields: dict[str, str]
     choices: tuple[str, ...] = ()
+
+
+class Merge(NamedTuple):
+    """A merged cell. Rows are counted from 1 and columns from 0."""
+
+    rows: range
+    columns: range
 
 
 def word(text: str) -> str:
@@ -110,19 +120,54 @@ def header_index(rows: Sequence[Row]) -> int | None:
     return max(candidates, key=lambda index: len(_columns(rows[index])), default=None)
 
 
-def entries_in_rows(rows: Sequence[Row]) -> Iterator[Entry]:
+def entries_in_rows(rows: Sequence[Row], merges: Sequence[Merge] = (), bold: Collection[int] = ()) -> Iterator[Entry]:
+    """The questions, each with its section. `bold` has the numbers of the rows whose text is all bold."""
     at = header_index(rows)
     start, header = (0, _implied_header(rows)) if at is None else (at + 1, rows[at])
     if sum(word(cell) == "question" for cell in header) > 1:
         raise ForkReduceError('It has two "question" columns.')
     columns = _columns(header)
     _require_one_table(rows, start, columns)
+    table: dict[int, dict[str, str]] = {}
     for number, row in enumerate(rows[start:], start + 1):
         if any(map(str.strip, row[len(header) :])):
             raise ForkReduceError(f"Row {number} has more cells than the header. Put quotation marks round its text.")
-        fields = {name: row[index] for name, index in columns.items() if index < len(row)}
+        fields = {name: row[index].strip() for name, index in columns.items() if index < len(row)}
         if word("".join(fields.values())) and column_named(fields.get("question", "")) != "question":
-            yield Entry(f"Row {number}", fields)
+            table[number] = {name: text for name, text in fields.items() if text}
+    across = {merge.rows[0] for merge in merges if columns["question"] in merge.columns and len(merge.columns) > 1}
+    _fill_merged_cells(table, merges, columns)
+    set_apart = {number for style in (across, bold) for number in _set_apart(table, style)}
+    section = ""
+    for (number, fields), (_, following) in pairwise([*table.items(), (0, {})]):
+        if number in across and set(fields) == {"id"} and is_asking(fields["id"]):
+            fields = {"question": fields["id"]}
+        if heading := heading_in(fields, following, is_set_apart=number in set_apart):
+            section = heading
+            continue
+        section = fields.get("section", section)
+        yield Entry(f"Row {number}", {**fields, "section": section})
+
+
+def _fill_merged_cells(table: dict[int, dict[str, str]], merges: Sequence[Merge], columns: dict[str, int]) -> None:
+    """A merged type or list of choices holds for all its rows. An id can name only one question."""
+    for merge in merges:
+        for name in ("type", "choices"):
+            text = table.get(merge.rows[0], {}).get(name)
+            if text and columns[name] == merge.columns[0]:
+                for number in merge.rows[: max(table)]:
+                    if "question" in table.get(number, {}):
+                        table[number][name] = text
+
+
+def _set_apart(table: dict[int, dict[str, str]], styled: Collection[int]) -> list[int]:
+    """The rows in a style, unless a row that is plainly a question has that style too."""
+    numbers = [number for number in table if number in styled]
+    plain = [fields for number, fields in table.items() if number not in styled]
+    is_for_questions = any("type" in table[number] or asks([table[number].get("question", "")]) for number in numbers)
+    if plain and not is_for_questions:
+        return numbers
+    return [number for number in numbers if "question" not in table[number]]
 
 
 def _require_one_table(rows: Sequence[Row], start: int, columns: dict[str, int]) -> None:

@@ -142,7 +142,9 @@ class _Reader:
             taken_until: dict[int, int] = {}  # column: the row at which a cell from above ends
             for index, node in enumerate(self._children(section)):
                 row = self._row(node, look.inside(section).inside(node), index, taken_until)
-                row.is_header = section.tag == "thead" or {cell.tag for cell in node.iter() if cell.text().strip()} == {"th"}
+                row.is_header = section.tag == "thead" or {cell.tag for cell in node.iter() if cell.text().strip()} == {
+                    "th"
+                }
                 yield row
 
     def _row(self, node: LexborNode, look: Look, index: int, taken_until: dict[int, int]) -> Row:

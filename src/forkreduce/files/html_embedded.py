@@ -7,6 +7,7 @@ import mimetypes
 import re
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from selectolax.lexbor import LexborNode
@@ -24,6 +25,11 @@ _PAGE_NAME = re.compile(r"(?<![a-z])(?:page|scan)(?:ned|s)?(?![a-z])", re.IGNORE
 _JPEG_FRAME = re.compile(rb"\xff[\xc0-\xc2]\x00[\x0b\x11\x14]\x08(....)", re.DOTALL)
 
 
+class _File(NamedTuple):
+    name: str
+    data: bytes
+
+
 def add_embedded(content: Content, nodes: Sequence[LexborNode]) -> None:
     """Hand over as attachments what the page carries, and list as unread what it only points to."""
     pictures = {_source(node): node for node in nodes if node.tag == "img" and not _is_ornament(node)}
@@ -33,8 +39,12 @@ def add_embedded(content: Content, nodes: Sequence[LexborNode]) -> None:
         if text := frame.attrs.get("srcdoc"):
             content.attachments.append(Attachment(f"frame {number}.html", text.encode("utf-8-sig")))
         elif carried := _carried(source, f"frame {number}"):
-            content.attachments.append(carried)
-        elif source and not source.startswith(("about:", "javascript:")) and min(_length(frame, "width", 300), _length(frame, "height", 150)) > 1:
+            content.attachments.append(Attachment(*carried))
+        elif (
+            source
+            and not source.startswith(("about:", "javascript:"))
+            and min(_length(frame, "width", 300), _length(frame, "height", 150)) > 1
+        ):
             content.unread_parts.append(f"A frame shows {source:.100}, which is outside the file and was not read.")
 
 
@@ -48,13 +58,15 @@ def _add_pictures(content: Content, pictures: dict[str, LexborNode]) -> None:
         if size and not may_hold_text(*size):
             continue
         if carried:
-            content.attachments.append(carried)
+            content.attachments.append(Attachment(*carried))
         elif is_sparse or (size and is_page_sized(*size)) or _PAGE_NAME.search(_description(node)):
             pages.append(source)
         else:
             figures.append(source)
     if pages:
-        content.unread_parts.append(f"Pictures that may be pages are outside the file, and were not read: {_listed(pages)}.")
+        content.unread_parts.append(
+            f"Pictures that may be pages are outside the file, and were not read: {_listed(pages)}."
+        )
     if figures:
         content.notes.append(f"It shows pictures that are outside the file, and were not read: {_listed(figures)}.")
 
@@ -83,7 +95,7 @@ def _is_ornament(picture: LexborNode) -> bool:
     return bool(_ORNAMENT.search(_description(picture))) and not is_a_page
 
 
-def _carried(source: str, name: str) -> Attachment | None:
+def _carried(source: str, name: str) -> _File | None:
     """The file in a `data:` address."""
     match = re.match(r"data:([^;,]*)[^,]*?(;base64)?,", source, re.IGNORECASE)
     if match is None:
@@ -94,7 +106,7 @@ def _carried(source: str, name: str) -> Attachment | None:
     except binascii.Error:
         return None
     kind = match[1].lower()
-    return Attachment(name + (mimetypes.guess_extension(kind) or f".{kind.rpartition('/')[2]:.10}"), data)
+    return _File(name + (mimetypes.guess_extension(kind) or f".{kind.rpartition('/')[2]:.10}"), data)
 
 
 def _length(node: LexborNode, name: str, default: float) -> float:
@@ -102,7 +114,7 @@ def _length(node: LexborNode, name: str, default: float) -> float:
     return default if length is None else length
 
 
-def _size(picture: LexborNode, carried: Attachment | None) -> tuple[float, float] | None:
+def _size(picture: LexborNode, carried: _File | None) -> tuple[float, float] | None:
     """The size at which it is shown, in points, if that can be known."""
     own = _pixel_size(carried.data) if carried else None
     ratio = own[0] / own[1] if own and all(own) else 1

@@ -38,7 +38,11 @@ def _has_no_area(style: Style) -> bool:
         return False
     for length, axis in (("width", "x"), ("max-width", "x"), ("height", "y"), ("max-height", "y")):
         size = pixels(style.get(length, ""))
-        if size is not None and size <= 1 and style.get(f"overflow-{axis}", style.get("overflow")) in ("hidden", "clip"):
+        if (
+            size is not None
+            and size <= 1
+            and style.get(f"overflow-{axis}", style.get("overflow")) in ("hidden", "clip")
+        ):
             return True
     return False
 
@@ -101,7 +105,9 @@ class Look(NamedTuple):
         )
 
     def _is_tiny(self, style: Style) -> bool:
-        stated = style.get("font-size") or next(iter(re.findall(r"(?<!\S)(?:0|[\d.]+[a-z%]+)(?![\w.])", style.get("font", ""))), "")
+        stated = style.get("font-size") or next(
+            iter(re.findall(r"(?<!\S)(?:0|[\d.]+[a-z%]+)(?![\w.])", style.get("font", ""))), ""
+        )
         is_relative = re.fullmatch(r"[\d.]+(?:em|%)|inherit|smaller|larger|", stated)
         if is_relative and self.is_tiny:
             return True

@@ -64,9 +64,12 @@ def _join_split_figures(rows: Sequence[Row]) -> None:
     splitting: set[int] = set()
     separating: set[int] = set()
     for row in rows:
-        for column, (left, right) in enumerate(pairwise(row.cells), 1):
-            if left and right:
-                (splitting if _is_one_figure(left, right) else separating).add(column)
+        filled = [(column, cell) for column, cell in enumerate(row.cells) if cell]
+        for (start, left), (end, right) in pairwise(filled):
+            if end - start <= 2 and _is_one_figure(left, right):  # A figure may span two columns.
+                splitting.update(range(start + 1, end + 1))
+            elif end - start == 1:
+                separating.add(end)
     if not splitting:
         return
     joined = splitting - separating

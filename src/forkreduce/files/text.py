@@ -12,10 +12,11 @@ from .limits import MAX_TEXT_BYTES, check_size
 
 _OTHER_FORMATS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 # Left to choose among all it knows, chardet reads plain English with a € or two as Latin-1, DOS or mainframe text.
+# With Mac Roman among them, it reads a Windows ¥ as a bullet.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
     *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949)),
-    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "iso8859-2", "koi8-r", "mac-roman"),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "iso8859-2", "iso8859-15", "koi8-r"),
 )
 
 
