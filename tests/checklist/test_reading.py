@@ -214,6 +214,7 @@ def test_heading_rows_and_merged_cells_in_a_workbook():
         ("section,question\nMoney,Fee?\n,Cap?\nLaw,\n,Law?", [("Money", "Fee?"), ("Money", "Cap?"), ("Law", "Law?")]),
         ("id,question,type\n,Governing law,\n1,Fee?,number", [("", "Governing law"), ("", "Fee?")]),
         ("id,question\n,A. List the parties\n1,Fee?", [("", "A. List the parties"), ("", "Fee?")]),
+        ("id,question\n费用,\n1,Fee?", [("费用", "Fee?")]),
         ("question\nA. Term\nB. Fee?", [("", "A. Term"), ("", "B. Fee?")]),
     ],
 )

@@ -31,6 +31,7 @@ from tests.files.making import SAMPLES, SENTENCE, outline, refusal, text_of
             "<p class=tab><i class=c1>30</i> <i class=c2 style='text-decoration:none'>60</i><i class=c3>1</i>",
             "~~30~~ 60¹",
         ),
+        ("(<i style='padding:0 4px'>a</i>), b<i style='margin-left:1em'>c</i>", "(a), b c"),
         ("<pre>a   b\n  c</pre>", "a   b\n  c"),
         ("<input value=5> <input type=checkbox checked> <select><option>a<option selected>b</select>", "5 ☒ b"),
     ],

@@ -12,7 +12,7 @@ _ASKING = re.compile(
     re.IGNORECASE,
 )
 _LABELLED = re.compile(r"(?:(?i:section|part|chapter) (?:\d+|[A-Z]|[IVX]+)\b\W*|(?:[A-Z]|[IVX]+)[.)] )")
-_ID = re.compile(r"[^\sA-Z]+|\S*[\d_]\S*|\w{1,2}\.?")
+_ID = re.compile(r"[a-z.-]+|\S*[\d_]\S*|[A-Z]{1,2}\.?")
 _LONGEST_HEADING = 100
 
 

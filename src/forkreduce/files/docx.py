@@ -174,7 +174,7 @@ class _Reader:
         return _CHARACTERS.get(element.tag) or self._inline(element)
 
     def _run(self, run: Element) -> str:
-        has_text = any((element.text or "").strip() for element in run.iterfind("t"))
+        has_text = any((element.text or "").strip() for element in run.findall("t"))
         if has_text and self._styles.is_hidden(run, self._current):
             self._remarks[HIDDEN_TEXT_NOTE] = None
             return ""

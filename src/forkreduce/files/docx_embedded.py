@@ -83,11 +83,11 @@ class _Collector:
                 self.unread["A picture that is linked, and not stored in the file,"] += 1
             elif target not in self._attached:
                 self._pictures += 1
-                self._attach(f"picture {self._pictures}{posixpath.splitext(target)[1]}", target)
+                self._attach(f"picture {self._pictures}{posixpath.splitext(target)[1]}", target, is_inline=True)
 
-    def _attach(self, name: str, target: str) -> None:
+    def _attach(self, name: str, target: str, *, is_inline: bool = False) -> None:
         self._attached.add(target)
-        self._content.attachments.append(Attachment(name, self._package.file(target)))
+        self._content.attachments.append(Attachment(name, self._package.file(target), is_inline))
 
 
 def _elements(parent: Element) -> Iterator[Element]:

@@ -15,8 +15,11 @@ _OFF = (None, "0", "false", "off")
 
 
 def value(element: Element | None, path: str) -> str | None:
-    found = None if element is None else element.find(path)
-    return None if found is None else found.get("val", "")
+    for tag in path.split("/"):  # Finding one tag at a time is several times faster than finding a path.
+        if element is None:
+            break
+        element = element.find(tag)
+    return None if element is None else element.get("val", "")
 
 
 def is_on(element: Element, path: str) -> bool:

@@ -13,7 +13,7 @@ from ..types.errors import ForkReduceError
 from .content import Content, Paragraph
 from .html_css import inline_sheets, style_of
 from .html_embedded import EMBEDDING_TAGS, add_embedded
-from .html_styles import Look, gaps, is_removed
+from .html_styles import Look, gaps, is_removed, spaced
 from .markup import HIDDEN_TEXT_NOTE, integer, numeral
 from .markup_tables import Row, table_paragraphs
 from .text import decode_text
@@ -91,7 +91,7 @@ class _Reader:
         pieces = self._inside(node, look)
         if tag == "pre":
             text = "".join(piece if isinstance(piece, str) else f"\n{piece.text}" for piece in pieces)
-            return [Paragraph(part) for part in re.split(r"\n\s*\n", text)]
+            return [Paragraph(part) for part in re.split(r"\n\s*\n", spaced(text))]
         if tag in _HEADINGS:
             text = _one_line(pieces)
             return [Paragraph(text, heading=text)]
@@ -180,7 +180,7 @@ def _paragraphs(pieces: Iterable[Piece]) -> list[Paragraph]:
     paragraphs: list[Paragraph] = []
     for is_running_text, group in groupby(pieces, lambda piece: isinstance(piece, str)):
         if is_running_text:
-            text = re.sub(" +", " ", "".join(map(str, group))).replace("\n ", "\n")
+            text = re.sub(" +", " ", spaced("".join(map(str, group)))).replace("\n ", "\n")
             paragraphs.append(Paragraph(text.strip()))
         else:
             paragraphs += [piece for piece in group if isinstance(piece, Paragraph)]

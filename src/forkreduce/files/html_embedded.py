@@ -58,7 +58,7 @@ def _add_pictures(content: Content, pictures: dict[str, LexborNode]) -> None:
         if size and not may_hold_text(*size):
             continue
         if carried:
-            content.attachments.append(Attachment(*carried))
+            content.attachments.append(Attachment(*carried, is_inline=True))
         elif is_sparse or (size and is_page_sized(*size)) or _PAGE_NAME.search(_description(node)):
             pages.append(source)
         else:

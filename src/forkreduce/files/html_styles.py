@@ -18,6 +18,8 @@ _LIFT = re.compile(r"-(?:[2-9][\d.]*p[tx]|0?\.[3-9]\d*em)")
 _NO_AREA = re.compile(r"rect\((?:[01](?:px)?[ ,]*){4}\)|inset\((?:50|100)%\)|scale[xy]?\(0(?:, ?0)?\)|circle\(0\w*\)")
 _OFF_SCREEN_PIXELS = 999
 _SPACE_PIXELS = 3
+_GAP = "\0"  # The parser lets none into the page's own text.
+_NEEDLESS_GAP = re.compile(r"(?<=[(\[“‘$€£¥/-])\0+|\0+(?=[,.;:!?](?!\d)|[)\]”’%/])")
 
 
 def is_removed(node: LexborNode) -> bool:
@@ -56,19 +58,24 @@ def _is_off_screen(style: Style) -> bool:
 
 
 def gaps(node: LexborNode) -> tuple[str, str]:
-    """The space that an inline element's box puts before and after its text."""
+    """Marks for the space that an inline element's box puts before and after its text."""
     style = style_of(node)
     is_box = style.get("display", "").startswith("inline-") or style.get("float") in ("left", "right")
     has_width = (pixels(style.get("width") or style.get("min-width", "")) or 0) >= _SPACE_PIXELS
     if (is_box and has_width) or style.get("position") == "absolute":
-        return " ", " "
+        return _GAP, _GAP
     if node.parent and style_of(node.parent).get("display", "").endswith(("flex", "grid")):
-        return " ", " "
+        return _GAP, _GAP
     return _gap(style, "left"), _gap(style, "right")
 
 
+def spaced(text: str) -> str:
+    """The text with a space for each gap, except beside punctuation that takes none."""
+    return _NEEDLESS_GAP.sub("", text).replace(_GAP, " ")
+
+
 def _gap(style: Style, edge: str) -> str:
-    return " " if side(style, "padding", edge) + side(style, "margin", edge) >= _SPACE_PIXELS else ""
+    return _GAP if side(style, "padding", edge) + side(style, "margin", edge) >= _SPACE_PIXELS else ""
 
 
 class Look(NamedTuple):
