@@ -82,6 +82,7 @@ def test_what_a_sheet_hides_is_left_out_and_noted(save, rule):
         "p{background:url(a.png)} .x{color:white}",
         ".x{opacity:0;animation:fade 1s forwards}",
         "body{display:none}",
+        ".x{width:0;overflow:hidden} b{position:fixed}",
     ],
 )
 def test_what_a_screen_shows_stays(save, rule):

@@ -30,22 +30,21 @@ def is_removed(node: LexborNode) -> bool:
     if not style or "animation" in style or "animation-name" in style:  # Such text fades or slides in.
         return False
     is_clear = re.fullmatch(r"0*\.?0+%?|0?\.0[0-4]\d*", style.get("opacity", ""))
-    return bool(is_clear) or _has_no_area(style) or _is_off_screen(style)
+    return bool(is_clear) or _has_no_area(node, style) or _is_off_screen(style)
 
 
-def _has_no_area(style: Style) -> bool:
+def _has_no_area(node: LexborNode, style: Style) -> bool:
     if any(_NO_AREA.search(style.get(name, "")) for name in ("clip", "clip-path", "transform")):
         return True
     if side(style, "padding", "bottom") or side(style, "padding", "top"):
         return False
     for length, axis in (("width", "x"), ("max-width", "x"), ("height", "y"), ("max-height", "y")):
         size = pixels(style.get(length, ""))
-        if (
-            size is not None
-            and size <= 1
-            and style.get(f"overflow-{axis}", style.get("overflow")) in ("hidden", "clip")
-        ):
-            return True
+        overflow = style.get(f"overflow-{axis}", style.get("overflow"))
+        if size is not None and size <= 1 and overflow in ("hidden", "clip"):
+            # What is fixed to the screen is not cut off by the box that holds it.
+            inner = (each for child in node.iter() for each in child.css("[style*=fixed]"))
+            return not any(style_of(each).get("position") == "fixed" for each in inner)
     return False
 
 
