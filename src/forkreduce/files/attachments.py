@@ -27,11 +27,10 @@ class _Totals:
 
 def read_with_attachments(data: bytes, name: str) -> Content:
     """The file's content, followed by that of each attachment. One that cannot be read is listed, with the cause."""
-    return _read(data, name, 0, _Totals())
+    return _with_attachments(read_content(data, name), 0, _Totals())
 
 
-def _read(data: bytes, name: str, depth: int, totals: _Totals) -> Content:
-    content = read_content(data, name)
+def _with_attachments(content: Content, depth: int, totals: _Totals) -> Content:
     attachments, content.attachments = content.attachments, []
     totals.files += len(attachments)
     totals.text += sum(len(paragraph.text) for paragraph in content.paragraphs)
@@ -52,9 +51,11 @@ def _read_attachment(attachment: Attachment, name: str, depth: int, totals: _Tot
         raise ForkReduceError(f"It lies more than {MAX_DEPTH} files deep.", code="file_too_large")
     suffix_of(name)
     data = attachment.data() if callable(attachment.data) else attachment.data
+    if isinstance(data, Content):
+        return _with_attachments(data, depth, totals)
     totals.unpacked += len(data)
     totals.check()
-    return _read(data, name, depth, totals)
+    return _with_attachments(read_content(data, name), depth, totals)
 
 
 def _append(content: Content, name: str, inner: Content) -> None:

@@ -24,8 +24,8 @@ class Attachment:
     """A file inside another: attached to a mail or a PDF, embedded in a Word file, or packed in an archive."""
 
     name: str
-    data: bytes | Callable[[], bytes]
-    """Its bytes, or a function that unpacks them when their turn comes."""
+    data: bytes | Callable[[], bytes | Content]
+    """Its bytes, or a function to call when its turn comes. One that has no bytes of its own gives its content."""
     is_inline: bool = False
     """It is a picture shown among the text, as a logo is, and was not sent as a file."""
 

@@ -14,8 +14,13 @@ _READERS = {
     "docx.read_docx": (".docx",),
     "html.read_html": (".htm", ".html"),
     "images.read_image": (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"),
+    "mail.read_eml": (".eml",),
+    "mail_outlook.read_msg": (".msg",),
     "markdown.read_markdown": (".markdown", ".md"),
+    "office.read_office": (".doc", ".docm", ".dotx", ".odt", ".ppsx", ".pptm", ".pptx", ".rtf"),
+    "office.read_spreadsheet": (".ods", ".xls", ".xlsm", ".xlsx"),
     "pdf.read_pdf": (".pdf",),
+    "tables.read_csv": (".csv", ".tsv"),
     "text.read_text": (".txt",),
 }
 _BY_SUFFIX = {suffix: reader for reader, suffixes in _READERS.items() for suffix in suffixes}
