@@ -22,7 +22,13 @@ REFUSED = {
     "spaces.txt": (" \n", "no_text"),
     "script.html": ("<script>draw()</script>", "no_text"),
     "deep.html": ("<div>" * 2000 + "a", "file_too_large"),
-    "sheet.xlsx": ("a", "unknown_file_type"),
+    "drawing.dwg": ("a", "unknown_file_type"),
+    **{f"junk{suffix}": ("junk", "damaged_file") for suffix in (".doc", ".eml", ".msg", ".pptx", ".xlsx", ".zip")},
+    "cut.rtf": (r"{\rtf1 The fee {\b is", "damaged_file"),
+    "open_quote.csv": ('a,b\n"c,d\ne,f', "damaged_file"),
+    "pdf.doc": (pdf(FULL_PAGE), "unknown_file_type"),
+    "smime.eml": ("Content-Type: application/pkcs7-mime; smime-type=enveloped-data\n\nAAAA", "encrypted_file"),
+    "pgp.eml": ("Subject: a\n\n-----BEGIN PGP MESSAGE-----\n\nAAAA", "encrypted_file"),
     **{f"empty{suffix}": ("", "no_text") for suffix in SUFFIXES},
 }
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ..types.errors import ForkReduceError
+from ..types.errors import ForkReduceError, needs_extra
 from ..types.text import named_pages
 from .archives import labels
 from .content import Attachment, Content, Paragraph
 from .limits import MAX_DEPTH, MAX_TEXT_BYTES, check_inner_files, check_size, note_progress
-from .readers import read_content, suffix_of
+from .readers import PICTURE_SUFFIXES, read_content, suffix_of
 
 
 @dataclass
@@ -49,13 +49,31 @@ def _with_attachments(content: Content, depth: int, totals: _Totals) -> Content:
 def _read_attachment(attachment: Attachment, name: str, depth: int, totals: _Totals) -> Content:
     if depth > MAX_DEPTH:
         raise ForkReduceError(f"It lies more than {MAX_DEPTH} files deep.", code="file_too_large")
-    suffix_of(name)
+    suffix = suffix_of(name)
     data = attachment.data() if callable(attachment.data) else attachment.data
     if isinstance(data, Content):
         return _with_attachments(data, depth, totals)
     totals.unpacked += len(data)
     totals.check()
+    if suffix in PICTURE_SUFFIXES:
+        return _read_picture(data, name, attachment.is_inline)
+    if not data:
+        return Content()
     return _with_attachments(read_content(data, name), depth, totals)
+
+
+def _read_picture(data: bytes, name: str, is_inline: bool) -> Content:
+    """A logo or a photograph leaves nothing unread."""
+    with needs_extra("files", "Reading a picture"):
+        from .images import has_writing
+
+    if not has_writing(data):
+        return Content(notes=["It is a picture with no more writing than a logo has, and was left out."])
+    content = read_content(data, name)
+    if is_inline:
+        # Its "page 1" would be taken for that of the file that shows it.
+        content.paragraphs = [replace(paragraph, page=None) for paragraph in content.paragraphs]
+    return content
 
 
 def _append(content: Content, name: str, inner: Content) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import PurePosixPath
@@ -11,7 +12,7 @@ from xml.etree.ElementTree import Element, SubElement
 from olefile import OleFileIO
 
 from .content import Attachment, Content, Paragraph
-from .markup import integer
+from .markup import integer, struck
 from .office_package import Package, shown_text
 from .office_text import COMMENTS, converted, name_only_sheet
 
@@ -26,7 +27,10 @@ _CURRENCIES |= {6: _CURRENCIES[5], 8: _CURRENCIES[7]}
 # The records of an .xls file, from Microsoft's [MS-XLS] specification.
 _SHEET, _ROW, _COLUMNS, _FONT, _OBJECT = 0x85, 0x208, 0x7D, 0x31, 0x5D
 _OBJECT_NOTES = {0x05: _CHARTS, 0x19: COMMENTS}
-_UNREAD_OBJECTS = {0x06: "A text box was not read.", 0x08: "A picture or an embedded object was not read."}
+_DRAWINGS, _CONTINUED, _TEXT_BOX = 0xEB, 0x3C, 0x06
+# A picture's record: its type, its length, one or two identifiers and a flag, and then the file.
+_PICTURE = re.compile(rb"[\x1d\x1e]\xf0(....)(?:.{17}|.{33})(?=\x89PNG|\xff\xd8\xff)", re.DOTALL)
+_METAFILE = re.compile(rb"[\x40\x50]\x3d\x1a\xf0|[\x60\x70]\x21\x1b\xf0")
 
 
 def read_workbook(data: bytes) -> Content:
@@ -42,14 +46,17 @@ def _read_xlsx(data: bytes) -> Content:
         name = sheet.get("name", "")
         if sheet.get("state", "visible") == "visible":
             names.append(name)
+            _mark_struck_words(package.xml(part))
             _inspect_cells(package.xml(part), name, beside)
             _read_beside_cells(package, part, name, beside)
         else:
             beside.notes.append(f"The hidden sheet {name} was left out.")
     for part in package.linked(workbook, "styles"):
         _add_currencies(package.xml(part))
-        if any(strike.get("val", "1") in _TRUE for strike in package.xml(part).iterfind(".//{*}strike")):
+        if any(map(_is_struck, package.xml(part).iterfind("{*}fonts/*"))):
             beside.notes.append(_STRUCK_CELLS)
+    for part in package.linked(workbook, "sharedStrings"):
+        _mark_struck_words(package.xml(part))
 
     content = converted(package.packed(), "xlsx")
     name_only_sheet(content, "".join(names[:1]))
@@ -75,6 +82,16 @@ def _inspect_cells(sheet: Element, name: str, beside: Content) -> None:
         beside.unread_parts.append(
             f"The sheet {name} has formulas with no saved value. Open it in a spreadsheet program and save it again."
         )
+
+
+def _is_struck(font: Element) -> bool:
+    return any(strike.get("val", "1") in _TRUE for strike in font.iterfind(".//{*}strike"))
+
+
+def _mark_struck_words(part: Element) -> None:
+    for run in filter(_is_struck, part.iterfind(".//{*}r")):
+        for text in run.iterfind("{*}t"):
+            text.text = struck(text.text or "")
 
 
 def _read_beside_cells(package: Package, sheet: str, name: str, beside: Content) -> None:
@@ -108,8 +125,11 @@ def _add_currencies(styles: Element) -> None:
 def _read_xls(data: bytes) -> Content:
     content = converted(data, "xlsx")
     names, notes, unread = [], [], []
+    drawings = bytearray()
     for kind, record in _records(data):
-        if kind == _SHEET and record[4] & 0x3:
+        if kind == _DRAWINGS:
+            drawings += record
+        elif kind == _SHEET and record[4] & 0x3:
             notes.append(f"The hidden sheet {_sheet_name(record)} was left out.")
         elif kind == _SHEET:
             names.append(_sheet_name(record))
@@ -119,18 +139,27 @@ def _read_xls(data: bytes) -> Content:
             notes.append(_STRUCK_CELLS)
         elif kind == _OBJECT:
             notes.append(_OBJECT_NOTES.get(record[4], ""))
-            unread.append(_UNREAD_OBJECTS.get(record[4], ""))
+            if record[4] == _TEXT_BOX:
+                unread.append("A text box was not read.")
+    for number, found in enumerate(_PICTURE.finditer(drawings), 1):
+        picture = bytes(drawings[found.end() : found.end(1) + int.from_bytes(found[1], "little")])
+        suffix = ".png" if picture.startswith(b"\x89PNG") else ".jpg"
+        content.attachments.append(Attachment(f"picture {number}{suffix}", picture, is_inline=True))
+    if _METAFILE.search(drawings):
+        unread.append("A drawing or an embedded object was not read.")
     name_only_sheet(content, "".join(names[:1]))
     content.notes += filter(None, dict.fromkeys(notes))
-    content.unread_parts += filter(None, dict.fromkeys(unread))
+    content.unread_parts += dict.fromkeys(unread)
     return content
 
 
 def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
     stream = OleFileIO(BytesIO(data)).openstream("Workbook").read()
-    at = 0
+    at = kind = 0
     while at + 4 <= len(stream):
-        kind, size = unpack_from("<HH", stream, at)
+        code, size = unpack_from("<HH", stream, at)
+        if (kind, code) != (_DRAWINGS, _CONTINUED):
+            kind = code
         yield kind, stream[at + 4 : at + 4 + size]
         at += 4 + size
 

@@ -25,18 +25,26 @@ def read_pptx(data: bytes) -> Content:
     slides = [part for _, part in package.listed(package.linked("", "officeDocument")[0], "sldId")]
     notes = []
     hidden = set()
+    first_slides: dict[bytes, int] = {}  # by a picture's bytes
     for number, part in enumerate(slides, 1):
         slide = package.xml(part)
         if slide.get("show") in _FALSE:
+            slide.findall(".//{*}spTree")[0].clear()
             hidden.add(number)
             notes.append(f"The hidden slide {number} was left out.")
         if package.linked(part, "comments"):
             notes.append(COMMENTS)
+        for picture in package.linked(part, "image"):
+            first_slides.setdefault(package.read(picture), number)
         notes += _keep_what_shows(slide)
         slide.findall(".//{*}spTree")[0].insert(0, fromstring(_MARKER.format(f"{_MARK}{number}")))
 
     content = converted(package.packed(), "pptx")
     content.paragraphs = [paragraph for paragraph in _paged(content.paragraphs) if paragraph.page not in hidden]
+    for index, attachment in enumerate(content.attachments):
+        if isinstance(attachment.data, bytes) and attachment.data in first_slides:
+            name = f"slide {first_slides[attachment.data]}, {attachment.name}"
+            content.attachments[index] = replace(attachment, name=name)
     content.notes += dict.fromkeys(notes)
     return content
 

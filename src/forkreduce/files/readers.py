@@ -26,6 +26,7 @@ _READERS = {
 _BY_SUFFIX = {suffix: reader for reader, suffixes in _READERS.items() for suffix in suffixes}
 
 SUFFIXES = tuple(sorted(_BY_SUFFIX))
+PICTURE_SUFFIXES = _READERS["images.read_image"]
 
 
 def suffix_of(name: str) -> str:

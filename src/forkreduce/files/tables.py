@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 
 from ..types.errors import ForkReduceError
 from .content import Content, Paragraph
@@ -63,5 +63,10 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
 def _fit(text: str, separator: str) -> int:
     """How many of the first rows this separator cuts into one and the same number of cells."""
     rows = islice(_rows(text[:100_000], separator), _SAMPLE_ROWS)
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(widths.values(), default=0)
+    widths = [len(row) for row in rows if row]
+    counts = Counter(width for width in widths if width > 1)
+    # Titles stand above a table. Whole lines among the cut ones mean a single column, whose marks are punctuation.
+    body = list(dropwhile(lambda width: width == 1, widths))
+    if widths[:1] == [1] and body.count(1) * 3 >= len(body):
+        return 0
+    return max(counts.values(), default=0)
