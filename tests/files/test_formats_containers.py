@@ -7,7 +7,7 @@ from email.message import EmailMessage
 
 import compressed_rtf
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from forkreduce import ForkReduceError
 from forkreduce.files import limits, load
@@ -64,6 +64,16 @@ def test_a_logo_and_a_signature_leave_a_mail_complete():
     document = load(message.as_bytes(), name="a.eml")
     assert document.is_fully_read
     assert "signature" in " ".join(document.notes) and "picture" in " ".join(document.notes)
+
+
+@pytest.mark.slow
+def test_an_attached_screenshot_of_one_line_is_read():
+    picture = Image.new("L", (600, 200), 255)
+    ImageDraw.Draw(picture).text((20, 60), "Penalty is 900 euros a day", font_size=40)
+    picture.save(file := io.BytesIO(), "PNG")
+    message = mail()
+    message.add_attachment(file.getvalue(), "image", "png", filename="a.png")
+    assert by_attachment(load(message.as_bytes(), name="a.eml"))["a.png"] == "Penalty is 900 euros a day"
 
 
 def test_a_mail_that_is_cut_off_is_not_complete():

@@ -68,6 +68,9 @@ def _read_picture(data: bytes, name: str, is_inline: bool) -> Content:
         from .images import has_writing
 
     if not has_writing(data):
+        # A picture that was sent as a file may be a screenshot of one line that matters.
+        if not is_inline and (paragraphs := read_content(data, name).paragraphs):
+            return Content(paragraphs)
         return Content(notes=["It is a picture with no more writing than a logo has, and was left out."])
     content = read_content(data, name)
     if is_inline:
