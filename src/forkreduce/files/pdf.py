@@ -2,52 +2,71 @@
 
 from __future__ import annotations
 
-import ctypes
-import re
 import threading
 from contextlib import closing
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
 from ..types.errors import ForkReduceError
+from ..types.text import page_ranges
 from .content import Content
-from .limits import MAX_PAGES, MAX_TEXT_BYTES, check_size
-from .markup import raised
+from .limits import MAX_PAGES, MAX_TEXT_BYTES, check_size, note_progress
+from .pdf_annotations import Annotations, attach, flatten
 from .pdf_damage import check_ending, check_streams
-from .pdf_layout import Box, Line, to_paragraphs
+from .pdf_drawing import drawn_on_page, rules_of
+from .pdf_geometry import Line, Page, replaced
+from .pdf_hidden import find_unseen
+from .pdf_layout import to_paragraphs
+from .pdf_margins import line_numbers
 from .pdf_scans import is_garbled, is_scanned
-from .pdf_strikes import Rules, with_strikes
+from .pdf_strikes import Strikes
+from .pdf_text import PageText
 
 # pdfium is not thread-safe, even across documents. So its objects are also closed under the lock.
 _PDFIUM = threading.Lock()
-# pdfium gives a hyphen at a line's end as U+0002, with no line break after it.
-_LINE = re.compile(r"[^\s\x02](?:[^\r\n\x02]*[^\s\x02])?\x02?|\x02")
+_HIDDEN = "Text that a reader cannot see was left out"
+_COMMENTS = "Comments were not read"
+_LINE_NUMBERS = "Line numbers in the margin were left out"
 
 
-class _Page(NamedTuple):
-    lines: list[Line]
+@dataclass
+class _ReadPage:
+    page: Page
     is_whole: bool
+    notes: list[str]
 
 
 def read_pdf(data: bytes) -> Content:
-    pages = _read_pages(data)
-    unread = [number for number, page in enumerate(pages, 1) if not page.is_whole]
-    return Content(to_paragraphs([page.lines for page in pages]), unread)
+    content = Content()
+    pages = _read_pages(data, content)
+    content.paragraphs = to_paragraphs([each.page for each in pages])
+    content.unread_pages = [number for number, each in enumerate(pages, 1) if not each.is_whole]
+    for note in (_HIDDEN, _COMMENTS, _LINE_NUMBERS):
+        if numbers := [number for number, each in enumerate(pages, 1) if note in each.notes]:
+            content.notes.append(f"{note} on {'pages' if numbers[1:] else 'page'} {page_ranges(numbers)}.")
+    return content
 
 
-def _read_pages(data: bytes) -> list[_Page]:
+def _read_pages(data: bytes, content: Content) -> list[_ReadPage]:
+    """Attached files go to `content`."""
     check_ending(data)
     try:
         with _PDFIUM, closing(pdfium.PdfDocument(data)) as pdf:
-            _check(pdf, data)
+            _check(pdf)
+            # A file that only restricts printing or copying opens without a password, but its streams are still
+            # encrypted. They cannot be checked, so it may have layers.
+            has_layers = raw.FPDF_GetSecurityHandlerRevision(pdf) >= 0 or check_streams(data)
             pdf.init_forms()  # draws the values of fields that were saved without a drawing
+            for index in range(pdf.count_attachments()):
+                attach(pdf.get_attachment(index), content)
             pages, size = [], 0
             for index in range(len(pdf)):
-                pages.append(_read_page(pdf, index))
-                size += sum(len(line.text) for line in pages[-1].lines)
+                pages.append(_read_page(pdf, index, content, has_layers))
+                size += sum(len(line.text) for line in pages[-1].page.lines)
                 check_size(size, MAX_TEXT_BYTES, "Its text")
+                note_progress()
             return pages
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
@@ -57,74 +76,36 @@ def _read_pages(data: bytes) -> list[_Page]:
         raise ForkReduceError(f"It is damaged, or not a PDF. {error}", code="damaged_file") from error
 
 
-def _check(pdf: pdfium.PdfDocument, data: bytes) -> None:
+def _check(pdf: pdfium.PdfDocument) -> None:
     if len(pdf) > MAX_PAGES:
         raise ForkReduceError(f"Its {len(pdf):,} pages are over the limit of {MAX_PAGES:,}.", code="file_too_large")
     if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
         raise ForkReduceError("It is an XFA form. Print it to a plain PDF first.", code="unknown_file_type")
-    # A file that only restricts printing or copying opens without a password, but its streams are still encrypted.
-    if raw.FPDF_GetSecurityHandlerRevision(pdf) < 0:
-        check_streams(data)
 
 
-def _read_page(pdf: pdfium.PdfDocument, index: int) -> _Page:
+def _read_page(pdf: pdfium.PdfDocument, index: int, content: Content, has_layers: bool) -> _ReadPage:
     with closing(pdf[index]) as page:
-        # Makes filled-in fields and typed-on notes part of the text, which shows once the page is opened again.
-        if raw.FPDFPage_GetAnnotCount(page):
-            raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+        if not raw.FPDFPage_GetAnnotCount(page):
+            return _read_flat_page(page, Annotations(), has_layers)
+        annotations = flatten(pdf, page, content)
     with closing(pdf[index]) as page:
-        objects = list(page.get_objects())
-        with closing(page.get_textpage()) as text_page:
-            lines = _lines(text_page, Rules(objects))
-        return _Page([], False) if is_garbled(lines) else _Page(lines, not is_scanned(page, objects, lines))
+        return _read_flat_page(page, annotations, has_layers)
 
 
-def _lines(page: pdfium.PdfTextPage, rules: Rules) -> list[Line]:
-    # One character at a time, because only then does a position in the text name a box on the page.
-    handle = page.raw
-    text = "".join([chr(min(raw.FPDFText_GetUnicode(handle, i), 0x10FFFF)) for i in range(page.count_chars())])
-    text = re.sub(r"[A-Za-z%\d][-−\d.,]*\d", lambda number: _with_superscripts(page, number), text)
-    return [_line(page, match, rules) for match in _LINE.finditer(text)]
-
-
-def _line(page: pdfium.PdfTextPage, match: re.Match[str], rules: Rules) -> Line:
-    start, end = match.span()
-    # A space may be one that pdfium added, which has no size or font.
-    samples = (start, (start + end) // 2 - match.string[(start + end) // 2].isspace(), end - 1)
-    first, middle, last = (_box(page, index) for index in samples)
-    upright = _is_upright(page, start)
-    text = match[0].replace("\x02", "-")
-    if upright and (strikes := rules.through(first.around(last))):
-        text = with_strikes(text, [_box(page, index) for index in range(start, end)], strikes)
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    size = sorted(box.height for box in (first, middle, last))[1]
-    return Line(text, first.around(last), size, upright, all(_is_bold(page, index) for index in samples))
-
-
-def _is_upright(page: pdfium.PdfTextPage, index: int) -> bool:
-    return not 0.5 < raw.FPDFText_GetCharAngle(page, index) < 5.8  # italics count as a slight angle
-
-
-def _is_bold(page: pdfium.PdfTextPage, index: int) -> bool:
-    font_name = ctypes.create_string_buffer(128)
-    raw.FPDFText_GetFontInfo(page, index, font_name, len(font_name), None)
-    return b"bold" in font_name.value.lower()
-
-
-def _box(page: pdfium.PdfTextPage, index: int) -> Box:
-    return Box(*page.get_charbox(index, loose=True))
-
-
-def _with_superscripts(page: pdfium.PdfTextPage, number: re.Match[str]) -> str:
-    """Keep an exponent or a footnote mark from reading as the last digit of a number or a word."""
-    first = _box(page, number.start())
-
-    def is_raised(offset: int) -> bool:
-        box = _box(page, number.start() + offset)
-        is_above = box.height < 0.85 * first.height and box.bottom > first.bottom + 0.2 * first.height
-        return is_above and _is_upright(page, number.start())
-
-    end = len(number[0])
-    while end > 1 and is_raised(end - 1):
-        end -= 1
-    return number[0][:end] + raised(number[0][end:])
+def _read_flat_page(page: pdfium.PdfPage, annotations: Annotations, has_layers: bool) -> _ReadPage:
+    objects = list(page.get_objects())
+    drawn = drawn_on_page(objects)
+    with closing(page.get_textpage()) as text_page:
+        text = PageText(text_page, find_unseen(page, text_page, drawn, has_layers))
+        turn = text.quarters
+        rules = [rule.turned(turn) for rule in rules_of(drawn)]
+        strikes = Strikes([each.box.turned(turn) for each in drawn if each.item.type == raw.FPDF_PAGEOBJ_PATH])
+        lines = text.lines(strikes, rules, [box.turned(turn) for box in annotations.fields])
+    if is_garbled(lines):
+        return _ReadPage(Page([]), False, [])
+    unturned = [replace(line, box=line.box.turned(-turn)) for line in lines] if turn else lines
+    is_whole = not is_scanned(page, objects, unturned)
+    lines += [Line(tick, box.turned(turn), box.height, is_value=True) for tick, box in annotations.ticks]
+    numbers = line_numbers(lines)
+    found = {_HIDDEN: text.has_hidden, _COMMENTS: annotations.has_comments, _LINE_NUMBERS: bool(numbers)}
+    return _ReadPage(Page(replaced(lines, numbers), rules), is_whole, [note for note in found if found[note]])

@@ -13,6 +13,12 @@ _STREAM = re.compile(rb">>\s*stream\r?\n")
 _DEFLATED = re.compile(rb"/Filter\s*\[?\s*/FlateDecode")
 _NOT_TEXT = re.compile(rb"/Subtype\s*/Image|/Type\s*/EmbeddedFile")
 _STEP = 16_384  # unpacks to 17 MB at most
+_LAYERS = b"/OCProperties"
+# pdfium takes hundreds of bytes for each thing that a page draws, before anything can be asked about the page.
+_MARKS = (b"Tj", b"TJ", b")'", b") '", b">'", b"> '", b" l ", b" c ", b" re ", b" Do ")
+_MOST_MARKS = 2_000_000
+_SPACES = bytes.maketrans(b"\r\n\t", b"   ")
+_DENSE = 10  # ordinary content unpacks to less than this many times its size, and is not worth counting
 
 
 def check_ending(data: bytes) -> None:
@@ -20,19 +26,32 @@ def check_ending(data: bytes) -> None:
         raise ForkReduceError("It is damaged (cut short), or not a PDF.", code="damaged_file")
 
 
-def check_streams(data: bytes) -> None:
-    """Unpack every compressed stream, for the sake of its checksum and its size."""
-    size = 0
+def check_streams(data: bytes) -> bool:
+    """Unpack every compressed stream, for the sake of its checksum and its size. Says whether the file has layers."""
+    size = marks = 0
+    has_layers = _LAYERS in data
     for stream in _deflated_streams(data):
-        inflater = zlib.decompressobj()
-        for start in range(0, len(stream), _STEP):
-            try:
-                size += len(inflater.decompress(stream[start : start + _STEP]))
-            except zlib.error as error:
-                raise ForkReduceError("It is damaged: some of its content is corrupt.", code="damaged_file") from error
+        marks_before = marks
+        for part in _unpacked(stream):
+            size += len(part)
             check_size(size, MAX_PDF_STREAM_BYTES, "Its unpacked content")
-            if inflater.eof:
-                break
+            has_layers = has_layers or _LAYERS in part
+            if len(part) > _DENSE * min(len(stream), _STEP):
+                marks += sum(map(part.translate(_SPACES).count, _MARKS))
+            if marks - marks_before > _MOST_MARKS or marks > _MOST_MARKS + 5 * len(data):
+                raise ForkReduceError(f"It draws more than {_MOST_MARKS:,} lines or shapes.", code="file_too_large")
+    return has_layers
+
+
+def _unpacked(stream: bytes) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    for start in range(0, len(stream), _STEP):
+        try:
+            yield inflater.decompress(stream[start : start + _STEP])
+        except zlib.error as error:
+            raise ForkReduceError("It is damaged: some of its content is corrupt.", code="damaged_file") from error
+        if inflater.eof:
+            return
 
 
 def _deflated_streams(data: bytes) -> Iterator[bytes]:

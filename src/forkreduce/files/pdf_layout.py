@@ -1,49 +1,30 @@
-"""Put a PDF page's lines in reading order, and find its paragraphs and headings."""
+"""Put a PDF page's lines in reading order, and find its paragraphs, headings and tables.
+
+This works on positioned text alone, so it is the same for a page's own text and for recognised text.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 from .blocks import LONGEST_TITLE, ends_sentence, numbered_title
 from .content import Paragraph
+from .markup import table_text
+from .pdf_cells import has_figures
+from .pdf_columns import with_columns
+from .pdf_geometry import Box, Line, Page, box_around
+from .pdf_grids import with_ruled_tables
+from .pdf_margins import with_values_in_place
+
+__all__ = ["Box", "Line", "Page", "to_paragraphs"]
 
 # Ordering compares every pair of runs. A page with more is a table or a chart, which is best left as drawn.
 _MOST_RUNS = 150
-
-
-class Box(NamedTuple):
-    left: float
-    bottom: float
-    right: float
-    top: float
-
-    @property
-    def height(self) -> float:
-        return self.top - self.bottom
-
-    def around(self, other: Box) -> Box:
-        return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
-
-    def is_above(self, other: Box) -> bool:
-        return self.left < other.right and other.left < self.right and self.bottom > (other.top - 2)
-
-    def is_beside(self, other: Box) -> bool:
-        return self.bottom < other.top and other.bottom < self.top
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    text: str
-    box: Box
-    size: float
-    """The height of its type."""
-    upright: bool
-    bold: bool
+# The footer and the header that may stand between two pages of one table.
+_MOST_LINES_BETWEEN = 4
 
 
 class _Run:
@@ -51,26 +32,52 @@ class _Run:
 
     def __init__(self, lines: list[Line]) -> None:
         self.lines = lines
-        self.box = reduce(Box.around, (line.box for line in lines))
+        self.box = box_around(line.box for line in lines)
         self.size = _usual_size(lines)
 
     def is_above(self, other: _Run) -> bool:
         return self.lines[0].upright and other.lines[0].upright and self.box.is_above(other.box)
 
 
-def to_paragraphs(pages: list[list[Line]]) -> list[Paragraph]:
-    body_size = _usual_size([line for page in pages for line in page])
+def to_paragraphs(pages: list[Page]) -> list[Paragraph]:
+    body_size = _usual_size([line for page in pages for line in page.lines])
     # Page headers and footers come back at the same height, with only their numbers changed.
-    uses = Counter(place for page in pages for place in set(map(_place, page)))
+    uses = Counter(place for page in pages for place in set(map(_place, page.lines)))
 
     def stands_out(line: Line) -> bool:
         return line.upright and (line.bold or line.size > 1.2 * body_size) and uses[_place(line)] < 3
 
+    arranged = [_arranged(page) for page in pages]
+    for page, following in pairwise(arranged):
+        _carry_header(page, following)
     return [
         _paragraph(lines, number, all(map(stands_out, lines)))
-        for number, page in enumerate(pages, 1)
-        for lines in _split(_in_reading_order(page), _ends_paragraph)
+        for number, page in enumerate(arranged, 1)
+        for lines in _split(page, _ends_paragraph)
     ]
+
+
+def _arranged(page: Page) -> list[Line]:
+    lines = with_ruled_tables(page.lines, page.rules)
+    lines = with_values_in_place(lines)
+    return _in_reading_order(with_columns(lines))
+
+
+def _carry_header(page: list[Line], following: list[Line]) -> None:
+    """Give a table that runs on from the page before that page's header."""
+    ends = [(after, line, line.table) for after, line in enumerate(reversed(page)) if line.table]
+    starts = [(before, line, line.table) for before, line in enumerate(following) if line.table]
+    if not (ends and starts):
+        return
+    (after, end, table), (before, start, rest) = ends[0], starts[0]
+    header = table.rows[: table.header_rows]
+    if not header or after + before > _MOST_LINES_BETWEEN or rest.rows[0] in header:
+        return
+    if len(header[0]) != len(rest.rows[0]) or abs(end.box.left - start.box.left) > 2 * start.size:
+        return
+    if has_figures(rest.rows[0]) or (table.starts_bold and not rest.starts_bold):
+        whole = replace(table, rows=header + rest.rows)
+        following[before] = replace(start, text=table_text(whole.rows), table=whole)
 
 
 def _place(line: Line) -> tuple[str, int]:
@@ -79,8 +86,11 @@ def _place(line: Line) -> tuple[str, int]:
 
 def _paragraph(lines: list[Line], page: int, stands_out: bool) -> Paragraph:
     text = "\n".join(line.text for line in lines)
+    is_ocr = any(line.is_ocr for line in lines)
+    if table := lines[0].table:
+        return Paragraph(text, page, table_header=table_text(table.rows[: table.header_rows]), is_ocr=is_ocr)
     is_title = stands_out and len(text) <= LONGEST_TITLE and any(map(str.isalpha, text))
-    return Paragraph(text, page, text if is_title else numbered_title(text))
+    return Paragraph(text, page, text if is_title else numbered_title(text), is_ocr=is_ocr)
 
 
 def _usual_size(lines: list[Line]) -> float:
@@ -100,12 +110,16 @@ def _split(lines: list[Line], is_break: Callable[[Line, Line], bool]) -> list[li
 
 
 def _ends_run(line: Line, following: Line) -> bool:
+    if line.table or following.table:
+        return True
     if not (line.upright and following.upright):
         return line.upright != following.upright
     return not -0.5 * line.size < line.box.top - following.box.top < 3 * line.size
 
 
 def _ends_paragraph(line: Line, following: Line) -> bool:
+    if line.table or following.table or line.is_ocr != following.is_ocr:
+        return True
     if line.text.endswith("-") or following.text[0].islower():
         return False
     has_gap = line.box.bottom - following.box.top > 0.5 * line.size

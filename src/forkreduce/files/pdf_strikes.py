@@ -5,26 +5,24 @@ from __future__ import annotations
 from bisect import bisect_left
 from itertools import groupby
 
-import pypdfium2 as pdfium  # type: ignore[import-untyped]
-from pypdfium2 import raw
-
 from .markup import struck
-from .pdf_layout import Box
+from .pdf_geometry import Box
 
 _THICKEST = 3
 # Shares of a line's height, from its foot. An underline lies lower, and a cell's border higher.
 _LOWEST, _HIGHEST = 0.3, 0.65
 
 
-class Rules:
+class Strikes:
     """A page's thin horizontal lines."""
 
-    def __init__(self, objects: list[pdfium.PdfObject]) -> None:
-        boxes = (_bounds(each) for each in objects if each.type == raw.FPDF_PAGEOBJ_PATH)
-        self._rules = sorted((box for box in boxes if box.height <= _THICKEST < box.right - box.left), key=_level)
+    def __init__(self, paths: list[Box]) -> None:
+        self._rules = sorted((box for box in paths if box.height <= _THICKEST < box.width), key=_level)
 
     def through(self, line: Box) -> list[Box]:
         """One that runs far past the text is part of a frame or a chart."""
+        if not self._rules:
+            return []
         first, last = (
             bisect_left(self._rules, line.bottom + share * line.height, key=_level) for share in (_LOWEST, _HIGHEST)
         )
@@ -47,12 +45,4 @@ def _crosses(rule: Box, letter: Box) -> bool:
 
 
 def _level(rule: Box) -> float:
-    return (rule.bottom + rule.top) / 2
-
-
-def _bounds(path: pdfium.PdfObject) -> Box:
-    """On the page, also where the path is inside a form, as a flattened annotation's is."""
-    bounds, form = path.get_bounds(), path.container
-    while form:
-        bounds, form = form.get_matrix().on_rect(*bounds), form.container
-    return Box(*bounds)
+    return rule.y

@@ -1,0 +1,243 @@
+"""Find the text of a PDF page that a reader cannot see.
+
+Cheap tests pick the text that might be unseen. The page is then drawn with and without it, and a letter that changes
+no pixel is unseen, whatever the cause. Most pages have no such text, and are never drawn.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+from pypdfium2 import raw
+
+from .pdf_drawing import THICKEST_RULE, Drawn, on_page, paint_of, point_of
+from .pdf_geometry import Box
+
+_SMALLEST_TYPE = 2
+_FAINTEST = 12  # of 255 shades
+_CLEAR_CONTRAST = 60
+_PIXELS = 1400
+_MOST_DRAWINGS = 4
+# Past this many pairs of a text and a shape, it is quicker to draw the page than to compare them.
+_MOST_PAIRS = 200_000
+_UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
+_PICTURES = (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_SHADING)
+
+
+@dataclass
+class Unseen:
+    """Positions in the page's text."""
+
+    hidden: set[int] = field(default_factory=set)
+    ocr: set[int] = field(default_factory=set)
+    """Not drawn either, but they say what a scan shows at that place."""
+
+
+def find_unseen(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, drawn: list[Drawn], has_layers: bool) -> Unseen:
+    unseen = Unseen()
+    suspects = _suspects(page, drawn, has_layers)
+    if not suspects:
+        return unseen
+    letters = _letters_by_object(text_page)
+    shown = _Picture(page)
+    scans = _Scans(page, drawn, shown)
+    for group in _apart(suspects):
+        painted = [text for text in group if not _is_unpainted(text)]
+        without = shown
+        if painted:
+            without = _drawn_without(page, painted)
+        for text in group:
+            boxes = {index: Box(*text_page.get_charbox(index)) for index in letters.get(_address(text.item.raw), [])}
+            if _is_unpainted(text) or _is_microscopic(text):
+                lost = list(boxes)
+            else:
+                same = [index for index, box in boxes.items() if not shown.differs(without, box)]
+                lost = [index for index in same if _can_be_drawn(text, text_page, index)]
+            if lost and scans.shows(text):
+                blanked = {index for index in lost if scans.is_blanked(boxes[index])}
+                unseen.ocr.update(set(lost) - blanked)
+                unseen.hidden.update(blanked)
+            else:
+                unseen.hidden.update(lost)
+    return unseen
+
+
+def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> list[Drawn]:
+    texts = [(order, each) for order, each in enumerate(drawn) if each.item.type == raw.FPDF_PAGEOBJ_TEXT]
+    shapes = [(order, each.box, _shade(each.item)) for order, each in enumerate(drawn) if _can_cover(each)]
+    if has_layers or len(texts) * len(shapes) > _MOST_PAIRS:
+        return [text for _, text in texts]
+    paper = Box(*page.get_bbox())
+    doubtful_forms: set[int] = set()
+    for form in drawn:
+        if form.item.type != raw.FPDF_PAGEOBJ_FORM:
+            continue
+        if id(form.item.container) in doubtful_forms or _is_clipped(form) or _colour(form.item)[3] < 128:
+            doubtful_forms.add(id(form.item))
+
+    def is_suspect(order: int, text: Drawn) -> bool:
+        shade = _shade(text.item)
+        if shade > 255 - _CLEAR_CONTRAST or _is_unpainted(text) or _is_microscopic(text):
+            return True
+        if id(text.item.container) in doubtful_forms or not paper.holds(text.box) or _is_clipped(text):
+            return True
+        return any(
+            (later > order or abs(shade - behind) < _CLEAR_CONTRAST) and box.overlaps(text.box)
+            for later, box, behind in shapes
+        )
+
+    return [text for order, text in texts if text.box.width and is_suspect(order, text)]
+
+
+def _can_cover(shape: Drawn) -> bool:
+    if min(shape.box.width, shape.box.height) <= THICKEST_RULE:
+        return False
+    if shape.item.type != raw.FPDF_PAGEOBJ_PATH:
+        return shape.item.type in _PICTURES
+    is_filled, _ = paint_of(shape.item)
+    pen = ctypes.c_float()
+    raw.FPDFPageObj_GetStrokeWidth(shape.item, pen)
+    return is_filled or pen.value > THICKEST_RULE
+
+
+def _colour(item: pdfium.PdfObject) -> list[int]:
+    """The fill's red, green, blue and opacity."""
+    channels = [ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(255)]
+    raw.FPDFPageObj_GetFillColor(item.raw, *channels)
+    return [channel.value for channel in channels]
+
+
+def _shade(item: pdfium.PdfObject) -> float:
+    """How light it is on white paper. A picture counts as black, since it may be."""
+    if item.type in _PICTURES:
+        return 0
+    red, green, blue, opacity = _colour(item)
+    return 255 - (255 - (red + green + blue) / 3) * opacity / 255
+
+
+def _is_unpainted(text: Drawn) -> bool:
+    return raw.FPDFTextObj_GetTextRenderMode(text.item.raw) in _UNPAINTED
+
+
+def _is_microscopic(text: Drawn) -> bool:
+    if min(text.box.width, text.box.height) > _SMALLEST_TYPE:
+        return False
+    matrix = text.item.get_matrix().multiply(text.to_page or pdfium.PdfMatrix())
+    size = abs(text.item.get_font_size()) * math.hypot(matrix.c, matrix.d)
+    # A Type 3 font has a scale of its own, so its size says nothing without the size of what is drawn.
+    return bool(size < _SMALLEST_TYPE and raw.FPDFFont_GetBaseFontName(text.item.get_font(), None, 0) > 1)
+
+
+def _is_clipped(each: Drawn) -> bool:
+    clip = raw.FPDFPageObj_GetClipPath(each.item.raw)
+    for path in range(raw.FPDFClipPath_CountPaths(clip)):
+        count = raw.FPDFClipPath_CountPathSegments(clip, path)
+        if not 4 <= count <= 5:
+            return True
+        corners = [point_of(raw.FPDFClipPath_GetPathSegment(clip, path, index)) for index in range(4)]
+        xs, ys = map(sorted, zip(*corners, strict=True))
+        if not on_page((xs[1], ys[1], xs[2], ys[2]), each.to_page).grown(1).holds(each.box):
+            return True
+    return False
+
+
+def _can_be_drawn(text: Drawn, text_page: pdfium.PdfTextPage, index: int) -> bool:
+    """Chinese, say, in a font that the file does not hold, draws nothing on a machine that lacks the font."""
+    is_western = raw.FPDFText_GetUnicode(text_page, index) < 0x250
+    return bool(is_western or raw.FPDFFont_GetIsEmbedded(text.item.get_font()))
+
+
+def _address(pointer: Any) -> int:
+    return ctypes.addressof(pointer.contents)
+
+
+def _letters_by_object(text_page: pdfium.PdfTextPage) -> dict[int, list[int]]:
+    letters: dict[int, list[int]] = {}
+    handle = text_page.raw
+    for index in range(text_page.count_chars()):
+        if raw.FPDFText_GetUnicode(handle, index) not in (10, 13, 32, 160) and (
+            owner := raw.FPDFText_GetTextObject(handle, index)
+        ):
+            letters.setdefault(_address(owner), []).append(index)
+    return letters
+
+
+def _apart(texts: list[Drawn]) -> list[list[Drawn]]:
+    """Groups in which no text lies on another, or a correction would pass for the text that it covers."""
+    if len(texts) ** 2 > 20 * _MOST_PAIRS:
+        return [texts]
+    groups: list[list[Drawn]] = [[] for _ in range(_MOST_DRAWINGS)]
+    for text in texts:
+        core = text.box.grown(-0.25 * min(text.box.width, text.box.height))
+        free = (group for group in groups if not any(core.overlaps(other.box) for other in group))
+        next(free, groups[-1]).append(text)
+    return groups
+
+
+def _drawn_without(page: pdfium.PdfPage, texts: list[Drawn]) -> _Picture:
+    for text in texts:
+        raw.FPDFPageObj_SetIsActive(text.item, False)
+    picture = _Picture(page)
+    for text in texts:
+        raw.FPDFPageObj_SetIsActive(text.item, True)
+    return picture
+
+
+class _Picture:
+    """The page in grey pixels."""
+
+    def __init__(self, page: pdfium.PdfPage) -> None:
+        self._paper = Box(*page.get_bbox())
+        self._scale = _PIXELS / max(self._paper.width, self._paper.height, 1)
+        unturned = -page.get_rotation() % 360
+        with closing(page.render(self._scale, unturned, grayscale=True, may_draw_forms=False)) as bitmap:
+            self._pixels = bytes(bitmap.buffer)
+            self._width, self._height, self._stride = bitmap.width, bitmap.height, bitmap.stride
+
+    def differs(self, other: _Picture, letter: Box) -> bool:
+        if letter.height > 4:  # a tail that sticks out of a box does not make the letter readable
+            letter = letter._replace(bottom=letter.bottom + letter.height / 5, top=letter.top - letter.height / 5)
+        pairs = zip(self._within(letter), other._within(letter), strict=True)
+        return any(abs(first - second) > _FAINTEST for first, second in pairs)
+
+    def has_ink(self, box: Box) -> bool:
+        shades = set(self._within(box))
+        return bool(shades) and max(shades) - min(shades) > _FAINTEST
+
+    def _within(self, box: Box) -> bytes:
+        left = max(0, math.floor((box.left - self._paper.left) * self._scale))
+        right = min(self._width, math.ceil((box.right - self._paper.left) * self._scale))
+        top = max(0, math.floor((self._paper.top - box.top) * self._scale))
+        bottom = min(self._height, math.ceil((self._paper.top - box.bottom) * self._scale))
+        if right - left > 4:  # the outermost pixels are shared with the next letter
+            left, right = left + 1, right - 1
+        starts = range(top * self._stride, bottom * self._stride, self._stride)
+        return b"".join(self._pixels[start + left : start + max(left, right)] for start in starts)
+
+
+class _Scans:
+    """The page's pictures, as what an OCR layer may belong to."""
+
+    def __init__(self, page: pdfium.PdfPage, drawn: list[Drawn], shown: _Picture) -> None:
+        self._shown = shown
+        self._pictures = [each.box for each in drawn if each.item.type == raw.FPDF_PAGEOBJ_IMAGE]
+        self._patches = [each.box for each in drawn if each.item.type == raw.FPDF_PAGEOBJ_PATH and _can_cover(each)]
+        paper = Box(*page.get_bbox())
+        self._patches = [box for box in self._patches if not box.holds(paper.grown(-20))]
+        self._fill_page = sum(box.width * box.height for box in self._pictures) > paper.width * paper.height / 2
+
+    def shows(self, text: Drawn) -> bool:
+        """Ordinary type under a picture is only taken for OCR where the picture is a whole page."""
+        if not (self._fill_page or _is_unpainted(text) or _colour(text.item)[3] == 0):
+            return False
+        is_on_picture = any(picture.holds_centre_of(text.box) for picture in self._pictures)
+        return is_on_picture and self._shown.has_ink(text.box.grown(4))
+
+    def is_blanked(self, letter: Box) -> bool:
+        """Whether a box was laid over this part of the scan."""
+        return any(patch.holds_centre_of(letter) for patch in self._patches) and not self._shown.has_ink(letter)
