@@ -106,6 +106,6 @@ def _read_flat_page(page: pdfium.PdfPage, annotations: Annotations, has_layers: 
     unturned = [replace(line, box=line.box.turned(-turn)) for line in lines] if turn else lines
     is_whole = not is_scanned(page, objects, unturned)
     lines += [Line(tick, box.turned(turn), box.height, is_value=True) for tick, box in annotations.ticks]
-    numbers = line_numbers(lines)
+    numbers = line_numbers(lines, rules)
     found = {_HIDDEN: text.has_hidden, _COMMENTS: annotations.has_comments, _LINE_NUMBERS: bool(numbers)}
     return _ReadPage(Page(replaced(lines, numbers), rules), is_whole, [note for note in found if found[note]])

@@ -32,11 +32,12 @@ def in_logical_order(letters: list[tuple[str, Box]]) -> str:
 
 def _from_left_to_right(letters: list[tuple[str, Box]]) -> str:
     placed = sorted((letter for letter in letters if letter[1].height), key=lambda letter: letter[1].x)
+    has_spaces = any(letter == " " for letter, _ in placed)
     text, edge = "", None
     for box, group in groupby(placed, key=lambda letter: letter[1]):
         # The letters of a ligature share one box. In the commonest, lam and alef, the alef is read last.
         glyph = "".join(sorted((letter for letter, _ in group), key=lambda letter: letter not in _ALEFS))
-        if edge is not None and box.left - edge > 0.15 * box.height:
+        if not has_spaces and edge is not None and box.left - edge > 0.15 * box.height:
             text += " "
         text += glyph
         if not unicodedata.combining(glyph[0]):

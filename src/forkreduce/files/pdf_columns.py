@@ -186,17 +186,20 @@ def _is_table(columns: list[Cells], is_by_column: bool) -> bool:
         return False
     if all(_MARKER.fullmatch(cell_text(cell)) for cell in columns[0]) and _is_prose(columns[-1]):
         return False
-    if len(columns) == 2 and all(cell_text(cell).endswith(":") for cell in columns[0]):
+    if len(columns) == 2 and 2 * sum(cell_text(cell).endswith(":") for cell in columns[0]) >= len(columns[0]):
         return False
     if any(2 * sum(map(is_figure, column)) >= len(column) > 1 for column in columns[1:]):
         return True
+    if len(columns) > 3 and max(map(len, columns)) < 3:  # the stretched spaces of two justified lines
+        return False
     if is_by_column:
         return len(columns) > 2 and not any(map(_is_prose, columns))
     if len(columns) > 2:
         return sum(len(column) > 1 for column in columns) > 1
     # A term beside its definition, or a heading beside its clause, reads as one sentence.
     is_long = mean(len(cell_text(cell).split()) for cell in columns[1]) > 6
-    return min(map(len, columns)) > 2 and not (is_long or _is_prose(columns[1]))
+    is_full = min(map(len, columns)) > max(2, 0.6 * max(map(len, columns)))
+    return is_full and not (is_long or _is_prose(columns[1]))
 
 
 def _is_table_of_contents(columns: list[Cells]) -> bool:

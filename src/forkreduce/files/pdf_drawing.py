@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
@@ -69,17 +70,53 @@ def rules_of(drawn: list[Drawn]) -> list[Box]:
         _, is_stroked = paint_of(path.item)
         # One filled rectangle is shading, which is often drawn behind each line of a cell.
         if count <= _MOST_SEGMENTS and (is_stroked or count > 5):
-            rules += _straight_edges(path, count)
+            rules += _straight_edges(path)
     return rules
 
 
-def _straight_edges(path: Drawn, count: int) -> Iterator[Box]:
+class Outline:
+    """A path's shape, with a curve taken as straight lines through its control points."""
+
+    def __init__(self, path: Drawn) -> None:
+        self._edges: list[tuple[float, float, float, float]] = []
+        self._is_known = raw.FPDFPath_CountSegments(path.item) <= _MOST_SEGMENTS
+        fill, stroke, pen = ctypes.c_int(), ctypes.c_int(), ctypes.c_float()
+        raw.FPDFPath_GetDrawMode(path.item, fill, stroke)
+        raw.FPDFPageObj_GetStrokeWidth(path.item, pen)
+        matrix = path.item.get_matrix().multiply(path.to_page or pdfium.PdfMatrix())
+        self._fill = fill.value
+        self._reach = stroke.value * pen.value * max(map(abs, matrix.get()[:4])) / 2
+        if self._is_known:
+            for points in _subpaths(path):
+                self._edges += [(*one, *two) for one, two in pairwise([*points, points[0]])]
+
+    def may_touch(self, box: Box) -> bool:
+        """A frame's bounds hold all that it surrounds, though it paints none of that."""
+        near = box.grown(self._reach)
+        winding = 0
+        for x1, y1, x2, y2 in self._edges:
+            if near.overlaps(Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))):
+                return True
+            if (y1 > box.y) != (y2 > box.y) and box.x < x1 + (box.y - y1) * (x2 - x1) / (y2 - y1):
+                winding += 1 if y2 > y1 else -1
+        if self._fill == raw.FPDF_FILLMODE_ALTERNATE:
+            winding %= 2
+        return bool(self._fill and winding) or not self._is_known
+
+
+def _subpaths(path: Drawn) -> list[list[tuple[float, float]]]:
     matrix = path.item.get_matrix().multiply(path.to_page or pdfium.PdfMatrix())
-    last_x = last_y = 0.0
-    for index in range(count):
+    subpaths: list[list[tuple[float, float]]] = []
+    for index in range(raw.FPDFPath_CountSegments(path.item)):
         segment = raw.FPDFPath_GetPathSegment(path.item, index)
-        x, y = matrix.on_point(*point_of(segment))
-        edge = Box(min(x, last_x), min(y, last_y), max(x, last_x), max(y, last_y))
-        if raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_LINETO and min(edge.width, edge.height) < 1:
-            yield edge
-        last_x, last_y = x, y
+        if not subpaths or raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_MOVETO:
+            subpaths.append([])
+        subpaths[-1].append(matrix.on_point(*point_of(segment)))
+    return subpaths
+
+
+def _straight_edges(path: Drawn) -> Iterator[Box]:
+    for points in _subpaths(path):
+        for (x1, y1), (x2, y2) in pairwise(points):
+            if min(abs(x2 - x1), abs(y2 - y1)) < 1:
+                yield Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))

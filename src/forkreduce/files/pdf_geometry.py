@@ -73,7 +73,7 @@ class Line:
     bold: bool = False
     is_ocr: bool = False
     is_value: bool = False
-    """Whether it was filled into a form."""
+    """Whether it was filled into a form, or written over other text."""
     parts: tuple[Line, ...] = ()
     """Its pieces, if wide gaps or rules divide it."""
     table: Table | None = None

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from statistics import median
 
-from .pdf_cells import Cells, is_figure, table_line, with_wrapped_lines_joined
+from .pdf_cells import Cells, cell_text, is_figure, table_line, with_wrapped_lines_joined
 from .pdf_geometry import Box, Line, box_around, level_rows, pieces_of, replaced
 
 # Rules this close are one: a double border, or the borders of two neighbouring cells.
@@ -151,6 +151,8 @@ def _unruled_rows(cells: Cells) -> list[Cells]:
     """Divide a band between two rules, if it holds several rows of figures."""
     levels = level_rows(piece for cell in cells for piece in cell)
     rows = [[[piece for piece in level if piece in cell] for cell in cells] for level in levels]
+    if sum(cell_text(row[0]).endswith("..") for row in rows if any(row[1:])) > 1:  # dots lead along each row
+        return with_wrapped_lines_joined(rows)
     named = [row for row in rows if row[0] and any(is_figure(cell) for cell in row[1:])]
     if any(is_figure(a) and is_figure(b) for one, two in pairwise(named) for a, b in zip(one, two, strict=True)):
         return with_wrapped_lines_joined(rows)

@@ -10,12 +10,13 @@ import ctypes
 import math
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
-from .pdf_drawing import THICKEST_RULE, Drawn, on_page, paint_of, point_of
+from .pdf_drawing import THICKEST_RULE, Drawn, Outline, on_page, paint_of, point_of
 from .pdf_geometry import Box
 
 _SMALLEST_TYPE = 2
@@ -53,10 +54,10 @@ def find_unseen(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, drawn: list
             without = _drawn_without(page, painted)
         for text in group:
             boxes = {index: Box(*text_page.get_charbox(index)) for index in letters.get(_address(text.item.raw), [])}
-            if _is_unpainted(text) or _is_microscopic(text):
+            if _is_unpainted(text) or (_is_microscopic(text) and _are_specks(text_page, boxes)):
                 lost = list(boxes)
             else:
-                same = [index for index, box in boxes.items() if not shown.differs(without, box)]
+                same = _unchanged(boxes, shown, without)
                 lost = [index for index in same if _can_be_drawn(text, text_page, index)]
             if lost and scans.shows(text):
                 blanked = {index for index in lost if scans.is_blanked(boxes[index])}
@@ -65,6 +66,21 @@ def find_unseen(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, drawn: list
             else:
                 unseen.hidden.update(lost)
     return unseen
+
+
+def _unchanged(letters: dict[int, Box], shown: _Picture, without: _Picture) -> set[int]:
+    same = {index for index, box in letters.items() if not shown.differs(without, box)}
+    # The last of a run of unseen letters shares its outermost pixels with a letter that is seen.
+    ends = {index for index in letters if index - 1 in same or index + 1 in same} - same
+    return same | {
+        index for index in ends if not shown.differs(without, letters[index].grown(-letters[index].width / 5))
+    }
+
+
+def _are_specks(text_page: pdfium.PdfTextPage, letters: dict[int, Box]) -> bool:
+    """A font can have a scale of its own, so its size alone does not tell."""
+    boxes = (Box(*text_page.get_charbox(index, loose=True)) for index in letters)
+    return all(max(box.width, box.height) < 1.25 * _SMALLEST_TYPE for box in boxes)
 
 
 def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> list[Drawn]:
@@ -80,6 +96,13 @@ def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> lis
         if id(form.item.container) in doubtful_forms or _is_clipped(form) or _colour(form.item)[3] < 128:
             doubtful_forms.add(id(form.item))
 
+    @cache
+    def outline(order: int) -> Outline:
+        return Outline(drawn[order])
+
+    def touches(order: int, text: Drawn) -> bool:
+        return drawn[order].item.type in _PICTURES or outline(order).may_touch(text.box)
+
     def is_suspect(order: int, text: Drawn) -> bool:
         shade = _shade(text.item)
         if shade > 255 - _CLEAR_CONTRAST or _is_unpainted(text) or _is_microscopic(text):
@@ -87,7 +110,7 @@ def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> lis
         if id(text.item.container) in doubtful_forms or not paper.holds(text.box) or _is_clipped(text):
             return True
         return any(
-            (later > order or abs(shade - behind) < _CLEAR_CONTRAST) and box.overlaps(text.box)
+            (later > order or abs(shade - behind) < _CLEAR_CONTRAST) and box.overlaps(text.box) and touches(later, text)
             for later, box, behind in shapes
         )
 
@@ -129,8 +152,7 @@ def _is_microscopic(text: Drawn) -> bool:
         return False
     matrix = text.item.get_matrix().multiply(text.to_page or pdfium.PdfMatrix())
     size = abs(text.item.get_font_size()) * math.hypot(matrix.c, matrix.d)
-    # A Type 3 font has a scale of its own, so its size says nothing without the size of what is drawn.
-    return bool(size < _SMALLEST_TYPE and raw.FPDFFont_GetBaseFontName(text.item.get_font(), None, 0) > 1)
+    return bool(size < _SMALLEST_TYPE)
 
 
 def _is_clipped(each: Drawn) -> bool:
@@ -214,8 +236,6 @@ class _Picture:
         right = min(self._width, math.ceil((box.right - self._paper.left) * self._scale))
         top = max(0, math.floor((self._paper.top - box.top) * self._scale))
         bottom = min(self._height, math.ceil((self._paper.top - box.bottom) * self._scale))
-        if right - left > 4:  # the outermost pixels are shared with the next letter
-            left, right = left + 1, right - 1
         starts = range(top * self._stride, bottom * self._stride, self._stride)
         return b"".join(self._pixels[start + left : start + max(left, right)] for start in starts)
 

@@ -6,13 +6,13 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from .pdf_geometry import Line, joined, level_rows, pieces_of, replaced
+from .pdf_geometry import Box, Line, box_around, joined, level_rows, pieces_of, replaced
 
 _FEWEST_LINE_NUMBERS = 8
 _BLANK = re.compile(r"_{3,}|\.{5,}")
 
 
-def line_numbers(lines: list[Line]) -> list[Line]:
+def line_numbers(lines: list[Line], rules: list[Box]) -> list[Line]:
     """The numbers that count a page's lines in its margin, as on a pleading or a transcript."""
     pieces = pieces_of(lines)
     numbers = [piece for piece in pieces if piece.text.isdecimal() and len(piece.text) < 5]
@@ -23,7 +23,7 @@ def line_numbers(lines: list[Line]) -> list[Line]:
         outermost = [level[side] for level in levels if level[side] in numbers]
         for first in outermost[:2]:
             column = [number for number in outermost if number.box.shares_width(first.box.grown(2))]
-            if _counts_lines(column) and _is_beside_prose(column, levels):
+            if _counts_lines(column) and _is_beside_prose(column, levels) and not _is_ruled(column, rules):
                 return column
     return []
 
@@ -35,19 +35,25 @@ def _counts_lines(column: list[Line]) -> bool:
     return steps in ({1}, {5})
 
 
+def _is_ruled(column: list[Line], rules: list[Box]) -> bool:
+    box = box_around(number.box for number in column)
+    return sum(rule.width > rule.height and rule.overlaps(box) for rule in rules) > len(column) / 2
+
+
 def _is_beside_prose(column: list[Line], levels: list[list[Line]]) -> bool:
     """The numbers of a table's rows or of clauses count too, but each of those starts something new."""
     numbers = set(column)
     beside = [[piece for piece in level if piece not in numbers] for level in levels if numbers.intersection(level)]
     if sum(len(level) > 1 for level in beside) > len(beside) / 2:
         return False
-    if any(level and level[0].text.endswith("..") for level in beside):
+    if sum(level[-1].text.endswith(("..", ";")) for level in beside if level) > len(beside) / 2:
         return False
     gaps = [one.box.y - two.box.y for one, two in pairwise(column)]
     starts_nothing = sum(not level or level[0].text[0].islower() for level in beside)
     if max(gaps) < 1.2 * min(gaps):
         return starts_nothing >= 0.2 * len(beside)
-    return starts_nothing >= 0.5 * len(beside) and all(beside)
+    # Word numbers the lines themselves, so the spacing follows the paragraphs, and hardly a line is left out.
+    return starts_nothing >= 0.4 * len(beside) and len(beside) > 0.85 * len(levels)
 
 
 def with_values_in_place(lines: list[Line]) -> list[Line]:
@@ -67,10 +73,9 @@ def with_values_in_place(lines: list[Line]) -> list[Line]:
 
 
 def _is_added(piece: Line, before: Line, pieces: list[Line]) -> bool:
-    is_near = -piece.size < piece.box.left - before.box.right < 1.5 * piece.size
     if _BLANK.search(before.text) and piece.box.left < before.box.right:
         return True
-    if not (is_near or before.text.endswith(":")):
+    if not before.text.endswith(":"):
         return False
     # A line of the next column has others of its kind right above or below it.
     reach = piece.box.grown(0.6 * piece.size)

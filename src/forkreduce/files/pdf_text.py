@@ -26,6 +26,8 @@ _SPACE = re.compile(r"\s+")
 _LEFT_OUT = re.compile(rf"\s*{_GONE}\s*")
 _NUMBER = re.compile(r"[A-Za-z%\d][-−\d.,]*\d")
 _SYMBOL = re.compile("[\uf020-\uf0ff¨ýþ]")
+_NARROW = re.compile("[iltfrjI.,:]")
+_GAP_BETWEEN_FIGURES = 0.4
 _WIDE_GAP = 0.7  # of the type's height; a space takes about a quarter
 
 
@@ -42,6 +44,7 @@ class PageText:
         if unseen.hidden:
             text = "".join(_GONE if index in unseen.hidden else letter for index, letter in enumerate(text))
         self.quarters = self._usual_turn(text)
+        self._hidden = [self._box(index) for index in unseen.hidden]
         text = _SYMBOL.sub(self._as_tick, text)
         self._text = _NUMBER.sub(self._with_superscripts, text)
 
@@ -70,6 +73,8 @@ class PageText:
             text = with_strikes(text, [self._box(index) for index in range(start, end)], rules)
         if _GONE in text:
             text = _LEFT_OUT.sub(" ", text)
+        is_in_field = any(field.grown(3).holds(box._replace(bottom=box.y, top=box.y)) for field in fields)
+        is_correction = any(map(box.holds_centre_of, self._hidden))
         return Line(
             text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
             box,
@@ -77,27 +82,44 @@ class PageText:
             upright,
             bold=all(map(self._is_bold, samples)),
             is_ocr=start in self._ocr or end - 1 in self._ocr,
-            is_value=any(field.grown(3).holds(box._replace(bottom=box.y, top=box.y)) for field in fields),
+            is_value=is_in_field or is_correction,
         )
 
     def _spans(self, start: int, end: int, line: Line, walls: list[Box]) -> list[tuple[int, int]]:
         """Divide a line at its wide gaps, and where a rule runs between two words."""
         crossing = [wall.x for wall in walls if wall.bottom < line.box.y < wall.top]
-        wide = _WIDE_GAP * line.size
+        pitch = self._pitch(start, end)
+        # Typewritten lines are justified with extra spaces.
+        wide = max(_WIDE_GAP * line.size, 2.5 * pitch)
+        between_figures = max(_GAP_BETWEEN_FIGURES * line.size, 1.5 * pitch)
         spans = []
         for space in _SPACE.finditer(self._text, start, end):
             before, after = space.start() - 1, space.end()
             if line.upright:
                 left, right = self._gap(before, after)
-                is_apart = not -2 * line.size < right - left < wide or (
-                    bool(crossing) and any(left - 1 <= x <= right + 1 for x in crossing)
-                )
+                gap = right - left
+                is_apart = not -2 * line.size < gap < wide
+                if gap > between_figures and self._text[before].isdigit() and self._text[after].isdigit():
+                    is_apart = True
+                if crossing and any(left - 1 <= x <= right + 1 for x in crossing):
+                    is_apart = True
             else:
                 is_apart = not self._box(before).shares_width(self._box(after)) or self._is_upright(after)
             if is_apart:
                 spans.append((start, before + 1))
                 start = after
         return [*spans, (start, end)]
+
+    def _pitch(self, start: int, end: int) -> float:
+        """The width of every letter, if the font has only one."""
+        narrow = _NARROW.search(self._text, start, end)
+        if not narrow:
+            return 0
+        box = self._box(narrow.start())
+        other = self._box(start)
+        if box.width > 0.45 * box.height and abs(box.width - other.width) < 0.1 * box.width:
+            return box.width
+        return 0
 
     def _gap(self, before: int, after: int) -> tuple[float, float]:
         if self.quarters:
