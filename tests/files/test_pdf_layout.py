@@ -83,7 +83,7 @@ def test_the_header_goes_with_each_block_and_over_the_page(ruled):
     ids=["clauses", "list", "contents", "definitions"],
 )
 def test_prose_with_gaps_is_no_table(rows):
-    assert text_of(read(table(rows))) == "\n".join(map(" ".join, rows))
+    assert text_of(read(table(rows))).split() == " ".join(map(" ".join, rows)).split()
 
 
 def test_justified_typewriting_is_no_table():

@@ -10,7 +10,7 @@ BOX = "45 695 60 16 re f "
 
 
 def read(source):
-    return load(source.encode(), name="a.pdf")
+    return load(source.encode(), name="a.pdf", partial=True)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,6 @@ def read(source):
         "0 0 10 10 re W n " + FEE,
         f"/OC /Layer BDC {FEE} EMC",
     ],
-    ids=["whiteout", "redaction", "black", "marker", "picture", "white", "unpainted", "clear", "tiny", "outside", "clipped", "layer"],
 )
 def test_unseen_text_is_left_out_and_noted(drawing):
     source = pdf(lines("The fee") + drawing, extra=["<< /Type /OCG /Name (Draft) >>"])

@@ -64,7 +64,8 @@ def attach(file: pdfium.PdfAttachment, content: Content) -> None:
     # One file is often both listed and pinned to a page.
     if attachment not in content.attachments:
         content.attachments.append(attachment)
-    check_size(sum(len(each.data) for each in content.attachments), MAX_FILE_BYTES, "What is attached to it")
+    size = sum(len(each.data) for each in content.attachments if isinstance(each.data, bytes))
+    check_size(size, MAX_FILE_BYTES, "What is attached to it")
 
 
 def _add_field(pdf: pdfium.PdfDocument, widget: Any, found: Annotations) -> None:

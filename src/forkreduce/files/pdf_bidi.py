@@ -31,13 +31,15 @@ def in_logical_order(letters: list[tuple[str, Box]]) -> str:
 
 
 def _from_left_to_right(letters: list[tuple[str, Box]]) -> str:
-    placed = sorted((letter for letter in letters if letter[1].height), key=lambda letter: letter[1].x)
-    has_spaces = any(letter == " " for letter, _ in placed)
+    # A space without width is not where it is seen, so the gap that it leaves stands for it.
+    placed = sorted(
+        ((text, box) for text, box in letters if text.strip() or box.width > 0.5), key=lambda letter: letter[1].x
+    )
     text, edge = "", None
     for box, group in groupby(placed, key=lambda letter: letter[1]):
         # The letters of a ligature share one box. In the commonest, lam and alef, the alef is read last.
         glyph = "".join(sorted((letter for letter, _ in group), key=lambda letter: letter not in _ALEFS))
-        if not has_spaces and edge is not None and box.left - edge > 0.15 * box.height:
+        if edge is not None and box.left - edge > 0.19 * box.height:
             text += " "
         text += glyph
         if not unicodedata.combining(glyph[0]):

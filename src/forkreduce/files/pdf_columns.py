@@ -39,7 +39,7 @@ def with_columns(lines: list[Line]) -> list[Line]:
         if _is_prose_in_columns(columns):
             if not is_by_column:
                 lines = replaced(lines, taken, _column_by_column(columns))
-        elif _is_table(columns, is_by_column):
+        elif _is_table(levels, columns, is_by_column):
             lines = replaced(lines, taken, [table_line(with_wrapped_lines_joined(levels))])
     return lines
 
@@ -181,7 +181,7 @@ def _column_by_column(columns: list[Cells]) -> list[Line]:
     return [joined(cell) for column in columns for cell in column]
 
 
-def _is_table(columns: list[Cells], is_by_column: bool) -> bool:
+def _is_table(levels: list[Cells], columns: list[Cells], is_by_column: bool) -> bool:
     if _is_table_of_contents(columns):
         return False
     if all(_MARKER.fullmatch(cell_text(cell)) for cell in columns[0]) and _is_prose(columns[-1]):
@@ -198,7 +198,7 @@ def _is_table(columns: list[Cells], is_by_column: bool) -> bool:
         return sum(len(column) > 1 for column in columns) > 1
     # A term beside its definition, or a heading beside its clause, reads as one sentence.
     is_long = mean(len(cell_text(cell).split()) for cell in columns[1]) > 6
-    is_full = min(map(len, columns)) > max(2, 0.6 * max(map(len, columns)))
+    is_full = sum(map(all, levels)) > max(2, 0.6 * len(levels))
     return is_full and not (is_long or _is_prose(columns[1]))
 
 

@@ -26,6 +26,7 @@ _PIXELS = 1400
 _MOST_DRAWINGS = 4
 # Past this many pairs of a text and a shape, it is quicker to draw the page than to compare them.
 _MOST_PAIRS = 200_000
+_NOWHERE = Box(0, 0, 0, 0)
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 _PICTURES = (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_SHADING)
 
@@ -53,7 +54,7 @@ def find_unseen(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, drawn: list
         if painted:
             without = _drawn_without(page, painted)
         for text in group:
-            boxes = {index: Box(*text_page.get_charbox(index)) for index in letters.get(_address(text.item.raw), [])}
+            boxes = {index: _letter_box(text_page, index) for index in letters.get(_address(text.item.raw), [])}
             if _is_unpainted(text) or (_is_microscopic(text) and _are_specks(text_page, boxes)):
                 lost = list(boxes)
             else:
@@ -89,12 +90,11 @@ def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> lis
     if has_layers or len(texts) * len(shapes) > _MOST_PAIRS:
         return [text for _, text in texts]
     paper = Box(*page.get_bbox())
-    doubtful_forms: set[int] = set()
+    windows: dict[int, Box] = {}  # for each form, where what it holds is sure to show
     for form in drawn:
-        if form.item.type != raw.FPDF_PAGEOBJ_FORM:
-            continue
-        if id(form.item.container) in doubtful_forms or _is_clipped(form) or _colour(form.item)[3] < 128:
-            doubtful_forms.add(id(form.item))
+        if form.item.type == raw.FPDF_PAGEOBJ_FORM:
+            window = _window(form, windows.get(id(form.item.container), paper))
+            windows[id(form.item)] = window if _colour(form.item)[3] >= 128 else _NOWHERE
 
     @cache
     def outline(order: int) -> Outline:
@@ -107,7 +107,7 @@ def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> lis
         shade = _shade(text.item)
         if shade > 255 - _CLEAR_CONTRAST or _is_unpainted(text) or _is_microscopic(text):
             return True
-        if id(text.item.container) in doubtful_forms or not paper.holds(text.box) or _is_clipped(text):
+        if not _window(text, windows.get(id(text.item.container), paper)).grown(1).holds(text.box):
             return True
         return any(
             (later > order or abs(shade - behind) < _CLEAR_CONTRAST) and box.overlaps(text.box) and touches(later, text)
@@ -155,17 +155,24 @@ def _is_microscopic(text: Drawn) -> bool:
     return bool(size < _SMALLEST_TYPE)
 
 
-def _is_clipped(each: Drawn) -> bool:
+def _window(each: Drawn, outer: Box) -> Box:
+    """The part of `outer` that the object's clipping is sure to let through."""
+    window = outer
     clip = raw.FPDFPageObj_GetClipPath(each.item.raw)
     for path in range(raw.FPDFClipPath_CountPaths(clip)):
-        count = raw.FPDFClipPath_CountPathSegments(clip, path)
-        if not 4 <= count <= 5:
-            return True
+        if not 4 <= raw.FPDFClipPath_CountPathSegments(clip, path) <= 5:
+            return _NOWHERE
         corners = [point_of(raw.FPDFClipPath_GetPathSegment(clip, path, index)) for index in range(4)]
         xs, ys = map(sorted, zip(*corners, strict=True))
-        if not on_page((xs[1], ys[1], xs[2], ys[2]), each.to_page).grown(1).holds(each.box):
-            return True
-    return False
+        inner = on_page((xs[1], ys[1], xs[2], ys[2]), each.to_page)
+        window = Box(*map(max, window[:2], inner[:2]), *map(min, window[2:], inner[2:]))
+    return window
+
+
+def _letter_box(text_page: pdfium.PdfTextPage, index: int) -> Box:
+    """As wide as its place in the line, since a font that stands in for another draws elsewhere in that place."""
+    ink, place = Box(*text_page.get_charbox(index)), Box(*text_page.get_charbox(index, loose=True))
+    return ink._replace(left=place.left, right=place.right)
 
 
 def _can_be_drawn(text: Drawn, text_page: pdfium.PdfTextPage, index: int) -> bool:

@@ -42,6 +42,8 @@ def _is_ruled(column: list[Line], rules: list[Box]) -> bool:
 
 def _is_beside_prose(column: list[Line], levels: list[list[Line]]) -> bool:
     """The numbers of a table's rows or of clauses count too, but each of those starts something new."""
+    if column[0].box.y - column[-1].box.y < 0.5 * (levels[0][0].box.y - levels[-1][0].box.y):
+        return False
     numbers = set(column)
     beside = [[piece for piece in level if piece not in numbers] for level in levels if numbers.intersection(level)]
     if sum(len(level) > 1 for level in beside) > len(beside) / 2:
