@@ -35,11 +35,12 @@ def _from_left_to_right(letters: list[tuple[str, Box]]) -> str:
     placed = sorted(
         ((text, box) for text, box in letters if text.strip() or box.width > 0.5), key=lambda letter: letter[1].x
     )
+    size = max(box.height for _, box in letters)
     text, edge = "", None
     for box, group in groupby(placed, key=lambda letter: letter[1]):
         # The letters of a ligature share one box. In the commonest, lam and alef, the alef is read last.
         glyph = "".join(sorted((letter for letter, _ in group), key=lambda letter: letter not in _ALEFS))
-        if edge is not None and box.left - edge > 0.19 * box.height:
+        if edge is not None and box.left - edge > 0.19 * size:
             text += " "
         text += glyph
         if not unicodedata.combining(glyph[0]):
