@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 
@@ -9,3 +11,9 @@ def save(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def no_ocr(monkeypatch):
+    """As if the `ocr` extra were not installed."""
+    monkeypatch.setitem(sys.modules, "rapidocr", None)

@@ -59,6 +59,7 @@ def picture(pixels, width, box="600 0 0 800 0 0"):
     return f"q {box} cm BI /W {width} /H {len(pixels) // width} /BPC 8 /CS /G /F /AHx ID {pixels.hex()}> EI Q\n"
 
 
-WRITING = (b"\x00\xff" * 50 + b"\xff" * 100) * 25
+# Two rows of marks that are no letters. More would only keep the OCR engine busy.
+WRITING = (b"\x00\xff" * 50 + b"\xff" * 100) * 2 + b"\xff" * 4600
 SCAN = picture(WRITING, 100)
 FULL_PAGE = lines(*[SENTENCE] * 10)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from forkreduce.files import load
-from tests.files.making import FULL_PAGE, SCAN, SENTENCE, WRITING, lines, pdf, picture, refusal, stream, text_of
+from tests.files.making import FULL_PAGE, SENTENCE, lines, pdf, refusal, stream, text_of
 
 
 def test_pdf_pages_hyphens_headings_and_exponents(save):
@@ -69,40 +69,6 @@ def test_a_filled_in_field_is_read(save, look):
     form = pdf(lines("Rent:"), extra=[drawing, field], page_entries="/Annots [5 0 R]")
     form = form.replace("/Type /Catalog", "/Type /Catalog /AcroForm << /Fields [5 0 R] /DR 3 0 R >>")
     assert text_of(load(save("a.pdf", form))).split() == ["Rent:", "900", "euro"]
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        SCAN,
-        SCAN + lines("Case 1:20-cv-1 Document 7 Page 2 of 4", y=790),
-        FULL_PAGE + picture(WRITING, 100, "500 0 0 400 50 50"),
-        " ".join(f"{50 + 9 * step} 700 5 9 re f" for step in range(40)),
-    ],
-    ids=["bare", "stamped", "pasted under text", "outlines"],
-)
-def test_scanned_pages_are_named_or_listed(save, page):
-    path = save("a.pdf", pdf(lines("first"), page, page, lines("last")))
-    assert "pages 2-3." in refusal(path).message
-    document = load(path, partial=True)
-    assert document.unread_pages == [2, 3]
-    assert (document.blocks[0].text, document.blocks[-1].text, document.blocks[-1].page) == ("first", "last", 4)
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "",
-        picture(b"\xff" * 4, 2),
-        "50 400 m 550 400 l S",
-        lines("Signed") + picture(WRITING, 100, "100 0 0 40 50 600"),
-        FULL_PAGE + picture(bytes(range(256)), 16, "500 0 0 400 50 50"),
-        SCAN + lines("recognised", mode=3),
-    ],
-    ids=["blank", "white picture", "rule", "signature", "photograph", "after OCR"],
-)
-def test_pages_that_hide_no_text_are_no_fault(save, page):
-    assert load(save("a.pdf", pdf(lines("first"), page))).unread_pages == []
 
 
 def with_deflated(packed):

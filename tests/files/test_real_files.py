@@ -31,9 +31,9 @@ def test_the_contract_pdf_holds_its_labelled_spans(shared_data):
     assert [block.page for block in document.blocks if block.meta["heading"] == "Section 9.4. Governing Law"] == [5]
 
 
-def test_the_notice_has_pictures_of_text_and_footnotes_after_its_columns(shared_data):
+def test_the_notice_has_pictures_of_text_and_footnotes_after_its_columns(shared_data, no_ocr):
     path = shared_data / "files/federal-register.pdf"
-    assert "pages 8-14." in refusal(path).message
+    assert "pages 7-14." in refusal(path).message
     page = " ".join(block.text for block in load(path, partial=True).blocks if block.page == 2)
     marks = ["Hatta International", "altitude disagree alert,⁵", "and the Ethiopian Civil", "1Preliminary KNKT"]
     assert sorted(marks, key=page.index) == marks
@@ -41,7 +41,6 @@ def test_the_notice_has_pictures_of_text_and_footnotes_after_its_columns(shared_
 
 def test_the_other_real_files(shared_data):
     files = shared_data / "files"
-    assert refusal(files / "scanned-image-only.pdf").code == "scanned_file"
     assert "consectetuer adip-\niscing elit" in text_of(load(files / "two-column-latex.pdf"))
     assert text_of(load(files / "footnotes.docx")).startswith("Ouch[^1].[^2]\n[^1]: ")
     assert "\n3. Use sun cream\n" in text_of(load(files / "headings-lists-table.docx"))

@@ -11,12 +11,13 @@ from PIL import Image, ImageOps, ImageSequence
 
 from ..types.errors import ForkReduceError
 from . import ocr
-from .content import Content, Paragraph
+from .content import Content
 from .limits import MAX_PAGES
-from .writing import find_writing, is_more_than_a_logo, shrunk
+from .pdf_layout import to_paragraphs
+from .pdf_ocr import to_page
+from .writing import MOST_PIXELS, find_writing, is_more_than_a_logo, shrunk
 
 MAX_PIXELS = 80_000_000
-_MOST_PIXELS_TO_READ = 16_000_000
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
 # The frames of a TIFF are pages. Those of other formats are an animation, or a camera's previews.
 _PAGED = "TIFF"
@@ -24,14 +25,9 @@ _PAGED = "TIFF"
 
 def read_image(data: bytes) -> Content:
     """The text of a picture. One with no writing gives none, and is not unread."""
-    content = Content()
-    for number, page in enumerate(_pages(data), 1):
-        reading = ocr.recognise(page)
-        if text := "\n".join(phrase.text for phrase in reading.phrases):
-            content.paragraphs.append(Paragraph(text, number, is_ocr=True))
-        if not reading.is_whole:
-            content.unread_pages.append(number)
-    return content
+    readings = [ocr.recognise(page) for page in _pages(data)]
+    unread = [number for number, reading in enumerate(readings, 1) if not reading.is_whole]
+    return Content(to_paragraphs([to_page(reading) for reading in readings]), unread)
 
 
 def has_writing(data: bytes) -> bool:
@@ -76,7 +72,7 @@ def _as_shown(frame: Image.Image) -> Image.Image:
     # A fax has half as many dots down as across.
     if 0 < 1.2 * down < across < 4 * down:
         page = page.resize((page.width, round(page.height * across / down)))
-    return shrunk(page, _MOST_PIXELS_TO_READ)
+    return shrunk(page, MOST_PIXELS)
 
 
 def _on_paper(picture: Image.Image) -> Image.Image:

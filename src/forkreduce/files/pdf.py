@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
@@ -20,7 +20,7 @@ from .pdf_geometry import Line, Page, replaced
 from .pdf_hidden import find_unseen
 from .pdf_layout import to_paragraphs
 from .pdf_margins import line_numbers
-from .pdf_scans import is_garbled, is_scanned
+from .pdf_scans import Scan, ScanFinder, is_garbled, without_garbled
 from .pdf_strikes import Strikes
 from .pdf_text import PageText
 
@@ -34,8 +34,10 @@ _LINE_NUMBERS = "Line numbers in the margin were left out"
 @dataclass
 class _ReadPage:
     page: Page
-    is_whole: bool
+    scan: Scan | None
+    """What is still to be read by OCR."""
     notes: list[str]
+    is_whole: bool = True
 
 
 def read_pdf(data: bytes) -> Content:
@@ -61,9 +63,9 @@ def _read_pages(data: bytes, content: Content) -> list[_ReadPage]:
             pdf.init_forms()  # draws the values of fields that were saved without a drawing
             for index in range(pdf.count_attachments()):
                 attach(pdf.get_attachment(index), content)
-            pages, size = [], 0
+            pages, size, scans = [], 0, ScanFinder(pdf)
             for index in range(len(pdf)):
-                pages.append(_read_page(pdf, index, content, has_layers))
+                pages.append(_with_scan_read(_read_page(pdf, index, content, has_layers, scans)))
                 size += sum(len(line.text) for line in pages[-1].page.lines)
                 check_size(size, MAX_TEXT_BYTES, "Its text")
                 note_progress()
@@ -76,6 +78,17 @@ def _read_pages(data: bytes, content: Content) -> list[_ReadPage]:
         raise ForkReduceError(f"It is damaged, or not a PDF. {error}", code="damaged_file") from error
 
 
+def _with_scan_read(read: _ReadPage) -> _ReadPage:
+    if read.scan is None:
+        return read
+    _PDFIUM.release()  # OCR takes seconds, and does not use pdfium
+    try:
+        page, is_whole = read.scan.read_into(read.page)
+    finally:
+        _PDFIUM.acquire()
+    return _ReadPage(page, None, read.notes, is_whole)
+
+
 def _check(pdf: pdfium.PdfDocument) -> None:
     if len(pdf) > MAX_PAGES:
         raise ForkReduceError(f"Its {len(pdf):,} pages are over the limit of {MAX_PAGES:,}.", code="file_too_large")
@@ -83,18 +96,19 @@ def _check(pdf: pdfium.PdfDocument) -> None:
         raise ForkReduceError("It is an XFA form. Print it to a plain PDF first.", code="unknown_file_type")
 
 
-def _read_page(pdf: pdfium.PdfDocument, index: int, content: Content, has_layers: bool) -> _ReadPage:
+def _read_page(pdf: pdfium.PdfDocument, index: int, content: Content, has_layers: bool, scans: ScanFinder) -> _ReadPage:
     with closing(pdf[index]) as page:
         if not raw.FPDFPage_GetAnnotCount(page):
-            return _read_flat_page(page, Annotations(), has_layers)
+            return _read_flat_page(page, index, Annotations(), has_layers, scans)
         annotations = flatten(pdf, page, content)
     with closing(pdf[index]) as page:
-        return _read_flat_page(page, annotations, has_layers)
+        return _read_flat_page(page, index, annotations, has_layers, scans)
 
 
-def _read_flat_page(page: pdfium.PdfPage, annotations: Annotations, has_layers: bool) -> _ReadPage:
-    objects = list(page.get_objects())
-    drawn = drawn_on_page(objects)
+def _read_flat_page(
+    page: pdfium.PdfPage, index: int, annotations: Annotations, has_layers: bool, scans: ScanFinder
+) -> _ReadPage:
+    drawn = drawn_on_page(list(page.get_objects()))
     with closing(page.get_textpage()) as text_page:
         text = PageText(text_page, find_unseen(page, text_page, drawn, has_layers))
         turn = text.quarters
@@ -102,10 +116,10 @@ def _read_flat_page(page: pdfium.PdfPage, annotations: Annotations, has_layers: 
         strikes = Strikes([each.box.turned(turn) for each in drawn if each.item.type == raw.FPDF_PAGEOBJ_PATH])
         lines = text.lines(strikes, rules, [box.turned(turn) for box in annotations.fields])
     if is_garbled(lines):
-        return _ReadPage(Page([]), False, [])
-    unturned = [replace(line, box=line.box.turned(-turn)) for line in lines] if turn else lines
-    is_whole = not is_scanned(page, objects, unturned)
+        lines, scan = without_garbled(page, lines, turn)
+    else:
+        scan = scans.find(index, page, drawn, lines, turn)
     lines += [Line(tick, box.turned(turn), box.height, is_value=True) for tick, box in annotations.ticks]
     numbers = line_numbers(lines, rules)
     found = {_HIDDEN: text.has_hidden, _COMMENTS: annotations.has_comments, _LINE_NUMBERS: bool(numbers)}
-    return _ReadPage(Page(replaced(lines, numbers), rules), is_whole, [note for note in found if found[note]])
+    return _ReadPage(Page(replaced(lines, numbers), rules), scan, [note for note in found if found[note]])

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from PIL import Image, ImageChops, ImageFilter
 
-_MOST_PIXELS = 2_500_000
+MOST_PIXELS = 16_000_000
+"""A larger picture is shrunk before it is read."""
+_PIXELS_TO_SEARCH = 2_500_000
 _STROKE = re.compile(b"\xff+")
 _CONTRAST = 24
 # In pixels. Anything lower is dust, and anything taller is a drawing or a frame.
@@ -35,12 +37,10 @@ class Patch(NamedTuple):
 
 def find_writing(picture: Image.Image) -> list[Patch]:
     """The lines of writing in a grey picture, across it or down it, in dark ink or in light."""
-    small = shrunk(picture, _MOST_PIXELS)
+    small = shrunk(picture, _PIXELS_TO_SEARCH)
     best: list[Patch] = []
     for shades in (small, ImageChops.invert(small)):
-        # Against its surroundings, so that tinted paper and shadows are no ink.
-        contrast = ImageChops.subtract(shades.filter(ImageFilter.BoxBlur(12)), shades)
-        marks = _marks(contrast.point(lambda shade: 255 * (shade > _CONTRAST)))
+        marks = _marks(ink_of(shades))
         across = _lines(marks)
         down = [_mirrored(line) for line in _lines([_mirrored(mark) for mark in marks])]
         for lines in (across, down):
@@ -59,6 +59,18 @@ def shrunk(picture: Image.Image, most_pixels: int) -> Image.Image:
     if scale >= 1:
         return picture
     return picture.resize((math.ceil(picture.width * scale), math.ceil(picture.height * scale)))
+
+
+def paper_of(picture: Image.Image) -> int:
+    """Its commonest shade."""
+    shades = picture.histogram()
+    return shades.index(max(shades))
+
+
+def ink_of(picture: Image.Image) -> Image.Image:
+    """White where it is darker than its surroundings, so that tinted paper and shadows are no ink."""
+    contrast = ImageChops.subtract(picture.filter(ImageFilter.BoxBlur(12)), picture)
+    return contrast.point(lambda shade: 255 * (shade > _CONTRAST))
 
 
 def _letters(lines: list[Patch]) -> int:
@@ -111,7 +123,9 @@ def _lines(marks: list[Patch]) -> Iterator[Patch]:
             row.append(letters[index])
         # Letters run together in handwriting, in some scripts and in a coarse scan.
         count = sum(max(1, (mark.right - mark.left) // mark.height) for mark in row)
-        if len(row) > 1 and count >= _FEWEST_LETTERS_OF_A_LINE:
+        # A bar code or a stack of ruled blanks is all thin strokes.
+        broad = sum(5 * (mark.right - mark.left) > mark.height for mark in row)
+        if broad >= max(2, len(row) / 3) and count >= _FEWEST_LETTERS_OF_A_LINE:
             top, bottom = min(mark.top for mark in row), max(mark.bottom for mark in row)
             yield Patch(row[0].left, top, row[-1].right, bottom, count)
 
