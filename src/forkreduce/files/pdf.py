@@ -98,9 +98,9 @@ def _check(pdf: pdfium.PdfDocument) -> None:
 
 def _read_page(pdf: pdfium.PdfDocument, index: int, content: Content, has_layers: bool, scans: ScanFinder) -> _ReadPage:
     with closing(pdf[index]) as page:
-        if not raw.FPDFPage_GetAnnotCount(page):
-            return _read_flat_page(page, index, Annotations(), has_layers, scans)
         annotations = flatten(pdf, page, content)
+        if not annotations.changed_page:
+            return _read_flat_page(page, index, annotations, has_layers, scans)
     with closing(pdf[index]) as page:
         return _read_flat_page(page, index, annotations, has_layers, scans)
 

@@ -23,6 +23,7 @@ class Annotations:
     fields: list[Box] = field(default_factory=list)
     ticks: list[tuple[str, Box]] = field(default_factory=list)
     has_comments: bool = False
+    changed_page: bool = False
 
 
 def flatten(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, content: Content) -> Annotations:
@@ -31,11 +32,12 @@ def flatten(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, content: Content) -> 
     Files that are pinned to the page go to `content`.
     """
     found = Annotations()
-    count = raw.FPDFPage_GetAnnotCount(page)
-    for index in range(count):
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
         try:
             kind = raw.FPDFAnnot_GetSubtype(annotation)
+            if kind != raw.FPDF_ANNOT_LINK or raw.FPDFAnnot_HasKey(annotation, b"AP"):
+                found.changed_page = True
             if kind == raw.FPDF_ANNOT_FILEATTACHMENT:
                 if file := raw.FPDFAnnot_GetFileAttachment(annotation):
                     attach(pdfium.PdfAttachment(file, pdf), content)
@@ -49,7 +51,7 @@ def flatten(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, content: Content) -> 
                 found.has_comments = True
         finally:
             raw.FPDFPage_CloseAnnot(annotation)
-    if count:
+    if found.changed_page:
         raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
     return found
 

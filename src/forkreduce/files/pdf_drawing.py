@@ -39,9 +39,14 @@ def drawn_on_page(objects: list[pdfium.PdfObject]) -> list[Drawn]:
 
 
 def on_page(bounds: tuple[float, ...], to_page: pdfium.PdfMatrix | None) -> Box:
-    if to_page:
+    if to_page is None:
+        return Box(*bounds)
+    if to_page.b or to_page.c or to_page.a < 0:
         return Box(*to_page.on_rect(*bounds))
-    return Box(*bounds)
+    # Nearly every form is only moved and scaled, and this runs for each thing in it.
+    left, bottom, right, top = bounds
+    bottom, top = sorted((bottom * to_page.d + to_page.f, top * to_page.d + to_page.f))
+    return Box(left * to_page.a + to_page.e, bottom, right * to_page.a + to_page.e, top)
 
 
 def point_of(segment: Any) -> tuple[float, float]:

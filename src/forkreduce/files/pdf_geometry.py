@@ -32,7 +32,12 @@ class Box(NamedTuple):
         return (self.bottom + self.top) / 2
 
     def around(self, other: Box) -> Box:
-        return box_around((self, other))
+        return Box(
+            min(self.left, other.left),
+            min(self.bottom, other.bottom),
+            max(self.right, other.right),
+            max(self.top, other.top),
+        )
 
     def is_above(self, other: Box) -> bool:
         return self.shares_width(other) and self.bottom > (other.top - 2)
@@ -44,13 +49,18 @@ class Box(NamedTuple):
         return self.left < other.right and other.left < self.right
 
     def overlaps(self, other: Box) -> bool:
-        return self.shares_width(other) and self.is_beside(other)
+        return self.bottom < other.top and other.bottom < self.top and self.shares_width(other)
 
     def holds_centre_of(self, other: Box) -> bool:
         return self.left <= other.x <= self.right and self.bottom <= other.y <= self.top
 
     def holds(self, other: Box) -> bool:
-        return self.around(other) == self
+        return (
+            self.left <= other.left
+            and self.bottom <= other.bottom
+            and other.right <= self.right
+            and other.top <= self.top
+        )
 
     def grown(self, margin: float) -> Box:
         return Box(self.left - margin, self.bottom - margin, self.right + margin, self.top + margin)

@@ -90,10 +90,11 @@ def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> lis
     if has_layers or len(texts) * len(shapes) > _MOST_PAIRS:
         return [text for _, text in texts]
     paper = Box(*page.get_bbox())
+    clips: dict[int, Box] = {}
     windows: dict[int, Box] = {}  # for each form, where what it holds is sure to show
     for form in drawn:
         if form.item.type == raw.FPDF_PAGEOBJ_FORM:
-            window = _window(form, windows.get(id(form.item.container), paper))
+            window = _window(form, windows.get(id(form.item.container), paper), clips)
             windows[id(form.item)] = window if _colour(form.item)[3] >= 128 else _NOWHERE
 
     @cache
@@ -107,7 +108,7 @@ def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> lis
         shade = _shade(text.item)
         if shade > 255 - _CLEAR_CONTRAST or _is_unpainted(text) or _is_microscopic(text):
             return True
-        if not _window(text, windows.get(id(text.item.container), paper)).grown(1).holds(text.box):
+        if not _window(text, windows.get(id(text.item.container), paper), clips).grown(1).holds(text.box):
             return True
         return any(
             (later > order or abs(shade - behind) < _CLEAR_CONTRAST) and box.overlaps(text.box) and touches(later, text)
@@ -130,9 +131,9 @@ def _can_cover(shape: Drawn) -> bool:
 
 def _colour(item: pdfium.PdfObject) -> list[int]:
     """The fill's red, green, blue and opacity."""
-    channels = [ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(255)]
-    raw.FPDFPageObj_GetFillColor(item.raw, *channels)
-    return [channel.value for channel in channels]
+    red, green, blue, opacity = ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(255)
+    raw.FPDFPageObj_GetFillColor(item.raw, red, green, blue, opacity)
+    return [red.value, green.value, blue.value, opacity.value]
 
 
 def _shade(item: pdfium.PdfObject) -> float:
@@ -155,16 +156,19 @@ def _is_microscopic(text: Drawn) -> bool:
     return bool(size < _SMALLEST_TYPE)
 
 
-def _window(each: Drawn, outer: Box) -> Box:
-    """The part of `outer` that the object's clipping is sure to let through."""
+def _window(each: Drawn, outer: Box, clips: dict[int, Box]) -> Box:
+    """The part of `outer` that the object's clipping is sure to let through. Many objects share one clip."""
     window = outer
     clip = raw.FPDFPageObj_GetClipPath(each.item.raw)
     for path in range(raw.FPDFClipPath_CountPaths(clip)):
         if not 4 <= raw.FPDFClipPath_CountPathSegments(clip, path) <= 5:
             return _NOWHERE
-        corners = [point_of(raw.FPDFClipPath_GetPathSegment(clip, path, index)) for index in range(4)]
-        xs, ys = map(sorted, zip(*corners, strict=True))
-        inner = on_page((xs[1], ys[1], xs[2], ys[2]), each.to_page)
+        address = _address(raw.FPDFClipPath_GetPathSegment(clip, path, 0))
+        if address not in clips:
+            corners = [point_of(raw.FPDFClipPath_GetPathSegment(clip, path, index)) for index in range(4)]
+            xs, ys = map(sorted, zip(*corners, strict=True))
+            clips[address] = on_page((xs[1], ys[1], xs[2], ys[2]), each.to_page)
+        inner = clips[address]
         window = Box(*map(max, window[:2], inner[:2]), *map(min, window[2:], inner[2:]))
     return window
 

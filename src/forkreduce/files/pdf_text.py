@@ -46,7 +46,7 @@ class PageText:
         self.quarters = self._usual_turn(text)
         self._hidden = [self._box(index) for index in unseen.hidden]
         text = _SYMBOL.sub(self._as_tick, text)
-        self._text = _NUMBER.sub(self._with_superscripts, text)
+        self._text: str = _NUMBER.sub(self._with_superscripts, text)
 
     def lines(self, strikes: Strikes, rules: list[Box], fields: list[Box]) -> list[Line]:
         walls = [rule for rule in rules if rule.height > max(rule.width, 4)]
@@ -88,48 +88,47 @@ class PageText:
     def _spans(self, start: int, end: int, line: Line, walls: list[Box]) -> list[tuple[int, int]]:
         """Divide a line at its wide gaps, and where a rule runs between two words."""
         crossing = [wall.x for wall in walls if wall.bottom < line.box.y < wall.top]
-        pitch = self._pitch(start, end)
-        # Typewritten lines are justified with extra spaces.
-        wide = max(_WIDE_GAP * line.size, 2.5 * pitch)
-        between_figures = max(_GAP_BETWEEN_FIGURES * line.size, 1.5 * pitch)
+        # This runs for every word, so an ordinary space is passed over with as little work as can be.
+        least, most = -2 * line.size, _GAP_BETWEEN_FIGURES * line.size
+        measure, handle, rect = raw.FPDFText_GetLooseCharBox, self._handle, self._rect
+        is_plain = line.upright and not (self.quarters or crossing)
         spans = []
+        piece_start = start
         for space in _SPACE.finditer(self._text, start, end):
-            before, after = space.start() - 1, space.end()
-            if line.upright:
-                left, right = self._gap(before, after)
-                gap = right - left
-                is_apart = not -2 * line.size < gap < wide
-                if gap > between_figures and self._text[before].isdigit() and self._text[after].isdigit():
-                    is_apart = True
-                if crossing and any(left - 1 <= x <= right + 1 for x in crossing):
-                    is_apart = True
-            else:
-                is_apart = not self._box(before).shares_width(self._box(after)) or self._is_upright(after)
-            if is_apart:
-                spans.append((start, before + 1))
-                start = after
-        return [*spans, (start, end)]
+            piece_end, after = space.span()
+            if is_plain:
+                measure(handle, piece_end - 1, rect)
+                edge = rect.right
+                measure(handle, after, rect)
+                if least < rect.left - edge < most:
+                    continue
+            if self._are_apart(piece_end - 1, after, line, crossing):
+                spans.append((piece_start, piece_end))
+                piece_start = after
+        return [*spans, (piece_start, end)]
 
-    def _pitch(self, start: int, end: int) -> float:
-        """The width of every letter, if the font has only one."""
-        narrow = _NARROW.search(self._text, start, end)
+    def _are_apart(self, before: int, after: int, line: Line, crossing: list[float]) -> bool:
+        one, two = self._box(before), self._box(after)
+        if not line.upright:
+            return not one.shares_width(two) or self._is_upright(after)
+        gap = two.left - one.right
+        if gap < -2 * line.size or any(one.right - 1 <= x <= two.left + 1 for x in crossing):
+            return True
+        # Typewritten lines are justified with extra spaces.
+        if self._text[before].isdigit() and self._text[after].isdigit():
+            return gap > _GAP_BETWEEN_FIGURES * line.size and gap > 1.5 * self._pitch(before, one)
+        return gap > _WIDE_GAP * line.size and gap > 2.5 * self._pitch(before, one)
+
+    def _pitch(self, index: int, letter: Box) -> float:
+        """The width of every letter, if the font of this one has only one."""
+        start = self._text.rfind("\n", 0, index) + 1
+        narrow = _NARROW.search(self._text, start)
         if not narrow:
             return 0
         box = self._box(narrow.start())
-        other = self._box(start)
-        if box.width > 0.45 * box.height and abs(box.width - other.width) < 0.1 * box.width:
+        if box.width > 0.45 * box.height and abs(box.width - letter.width) < 0.1 * box.width:
             return box.width
         return 0
-
-    def _gap(self, before: int, after: int) -> tuple[float, float]:
-        if self.quarters:
-            return self._box(before).right, self._box(after).left
-        # This runs for every word, so it builds no boxes.
-        rect = self._rect
-        raw.FPDFText_GetLooseCharBox(self._handle, before, rect)
-        left = rect.right
-        raw.FPDFText_GetLooseCharBox(self._handle, after, rect)
-        return left, rect.left
 
     def _right_to_left(self, line: Line, start: int, end: int, walls: list[Box]) -> Line:
         letters = [(self._text[index], self._box(index)) for index in range(start, end) if self._text[index] != _GONE]
@@ -155,7 +154,8 @@ class PageText:
     def _box(self, index: int) -> Box:
         rect = self._rect
         raw.FPDFText_GetLooseCharBox(self._handle, index, rect)
-        return Box(rect.left, rect.bottom, rect.right, rect.top).turned(self.quarters)
+        box = Box(rect.left, rect.bottom, rect.right, rect.top)
+        return box.turned(self.quarters) if self.quarters else box
 
     def _usual_turn(self, text: str) -> int:
         samples = [index for index in range(0, len(text), len(text) // 25 + 1) if not text[index].isspace()]
