@@ -6,6 +6,8 @@ import sys
 import sysconfig
 import tempfile
 import venv
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -18,13 +20,20 @@ def main() -> None:
     parser.add_argument("benchmark", help="such as temporal")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the benchmark's own, with absolute paths")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as earlier:
-        archive = subprocess.run(["git", "archive", options.commit], cwd=ROOT, check=True, capture_output=True)
-        subprocess.run(["tar", "x"], cwd=earlier, input=archive.stdout, check=True)
-        sides = [(options.commit, Path(earlier), python_for(Path(earlier))), ("This checkout", ROOT, sys.executable)]
+    with checked_out(options.commit) as earlier:
+        sides = [(options.commit, *earlier), ("This checkout", ROOT, sys.executable)]
         for name, tree, python in sides * options.rounds:
             print(f"\n# {name}", flush=True)
             subprocess.run([python, "-m", f"benchmarks.{options.benchmark}", *options.arguments], cwd=tree, check=True)
+
+
+@contextmanager
+def checked_out(commit: str) -> Iterator[tuple[Path, Path]]:
+    """The commit's tree in a temporary folder, and an interpreter that runs it."""
+    with tempfile.TemporaryDirectory() as tree:
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, check=True, capture_output=True)
+        subprocess.run(["tar", "x"], cwd=tree, input=archive.stdout, check=True)
+        yield Path(tree), python_for(Path(tree))
 
 
 def python_for(tree: Path) -> Path:

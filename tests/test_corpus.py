@@ -19,6 +19,7 @@ from forkreduce import (
     UnregisteredOutputError,
 )
 from simulator import Simulator
+from tests.files.making import SCAN, lines, pdf
 from tests.support import OUTPUTS, Answer, Claim, Claims, Rows, Script, Summary, questions
 
 
@@ -229,10 +230,8 @@ async def test_a_finished_document_keeps_no_session():
     assert result.complete and [session() for session in sessions] == [None] * 4
 
 
-async def test_partial_reads_a_pdf_with_scanned_pages_and_is_not_complete(monkeypatch, tmp_path):
-    monkeypatch.setattr(
-        "forkreduce.files.folders.load", lambda _, partial: lease(0).model_copy(update={"unread_pages": [2] * partial})
-    )
+async def test_partial_reads_a_pdf_with_scanned_pages_and_is_not_complete(tmp_path):
+    write(tmp_path, {"scan.pdf": pdf(lines("first"), SCAN)})
     result = await corpus_of(Script(), tmp_path / "scan.pdf", partial=True).run(ask(1))
     assert result.documents["scan.pdf"].result.answers["q1"].status == "ok" and not result.complete
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Unpack, cast
 
 from pydantic import BaseModel
@@ -13,8 +14,9 @@ from pydantic_ai.models import Model
 from typing_extensions import TypeVar
 
 from .calls.scope import RunScope
-from .calls.waiting import now, require_no_loop
-from .files.folders import DocumentOrPath, Entry, entries_of
+from .calls.waiting import Turns, now, require_no_loop, run_blocking
+from .files.folders import DocumentList, Entry, Paths, list_documents
+from .files.pool import ReaderPool
 from .plan.across_documents import merge_documents, merge_step
 from .plan.estimating import estimate_reduce, stand_in
 from .plan.plan import Plan
@@ -25,6 +27,7 @@ from .plan.stream import Stream
 from .results.corpus import CorpusFinished, CorpusResult, DocumentReady, DocumentResult, qualified
 from .results.run import RunError
 from .session import Options, Session, SessionFactory
+from .stores import MemoryStore, Store
 from .types.documents import Document
 from .types.errors import ForkReduceError, require_hook
 from .types.estimate import Estimate
@@ -39,6 +42,9 @@ Recipe = Callable[[Session], Plan[T, R]]
 """A function from a document's session to the plan to run on it."""
 
 _NAMED_IN_ESTIMATE = 5
+_POLL_SECONDS = 1
+_SECONDS_IN_ORDER = 3
+"""How long a file that is slow to read, such as a scan, keeps the next document from starting."""
 
 
 class Corpus:
@@ -46,7 +52,7 @@ class Corpus:
 
     Args:
         model: A Pydantic AI model, or a model string.
-        paths: A file, a folder or a Document, or a list of those. Folders are read at any depth.
+        paths: A file, a folder or a Document, or a list of those. Folders and zip archives are read at any depth.
         outputs: Every type that the recipe or the reduce across documents will ask for.
         partial: Read files that have some scanned pages, as `load` does.
         options: The other options of `build`. The budget, the limits and the store are shared by all documents.
@@ -55,16 +61,16 @@ class Corpus:
     def __init__(
         self,
         model: Model | str,
-        paths: DocumentOrPath | Iterable[DocumentOrPath],
+        paths: Paths,
         *,
         outputs: Sequence[type[BaseModel]],
         partial: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        self._entries = entries_of(paths)
+        self._documents = list_documents(paths)
         self._factory = SessionFactory(model, outputs=outputs, **options)
         self._partial = partial
-        self.names = [entry.name for entry in self._entries]
+        self.names = self._documents.names
         """The documents' names, in the order in which they are started."""
 
     def __repr__(self) -> str:
@@ -112,12 +118,12 @@ class Corpus:
 
     def estimate(self, recipe: Recipe, *, reduce: type[BaseModel] | None = None, answer_tokens: int = 150) -> Estimate:
         """Calls, tokens and dollars for the whole. Every file is read, and no model call is made."""
-        return self._prepare(recipe, reduce, "").estimate(answer_tokens)
+        return run_blocking(self._prepare(recipe, reduce, "").estimate(answer_tokens))
 
     def _prepare(self, recipe: Recipe, reduce: type[BaseModel] | None, instructions: str) -> _CorpusRun:
         require_hook(recipe, "A recipe", "__call__")
         step = None if reduce is None else merge_step(reduce, instructions, self._factory.bare_prefix)
-        return _CorpusRun(self._factory, self._entries, self._partial, recipe, step)
+        return _CorpusRun(self._factory, self._documents, self._partial, recipe, step)
 
 
 @dataclass
@@ -125,23 +131,30 @@ class _CorpusRun:
     """One run, or one estimate, of a recipe. Whatever goes wrong with a document becomes that document's failure."""
 
     factory: SessionFactory
-    entries: Sequence[Entry]
+    documents: DocumentList
     partial: bool
     recipe: Recipe
     merge: ReduceStep | None
     has_planned: bool = False
     recipe_error: Exception | None = None
+    reading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Sessions rank in the order in which they are made, so each document waits for the one before it to be read."""
+    turns: Turns = field(default_factory=Turns)
+    """A duplicate waits for its original to end, and then replays its replies."""
+    copied: dict[str, Store] = field(default_factory=dict)
+    """Where the run has no store, the replies of each file that has duplicates."""
 
     async def run(
         self, scope: RunScope, shows_progress: bool, emit: Callable[[DocumentReady], None] = lambda _: None
     ) -> CorpusResult:
         settings, started = self.factory.settings, now()
         scheduler = Scheduler()
-        # Sessions rank in the order in which they are made, so files are read one after another.
-        reading = asyncio.Lock()
+        entries = await self._entries()
+        self.copied = {entry.duplicate_of: MemoryStore() for entry in entries if entry.duplicate_of}
+        pool = ReaderPool(entries, settings.store, self.partial)
 
-        async def run_one(entry: Entry) -> DocumentResult:
-            document = await self._run_document(entry, scope, reading)
+        async def run_one(number: int) -> DocumentResult:
+            document = await self._run_document(entries[number], partial(pool.read, number), scope)
             if document.result and document.result.answers:
                 scheduler.width = width_for(settings, len(document.result.answers))
             if progress:
@@ -149,47 +162,68 @@ class _CorpusRun:
             emit(DocumentReady(document))
             return document
 
-        with Progress(len(self.entries), "documents") if shows_progress else nullcontext() as progress, scope.active():
+        with Progress(len(entries), "documents") if shows_progress else nullcontext() as progress, scope.active():
             if progress:
                 scope.listeners.append(progress)
-            documents = await scheduler.map(run_one, self.entries)
+            async with pool:
+                documents = await scheduler.map(run_one, range(len(entries)))
             self._raise_if_recipe_is_broken()
             merge = await merge_documents(self.factory.session([]), self.merge, documents) if self.merge else None
         result = CorpusResult.of(documents, merge, self.factory.model.model_name, seconds=now() - started)
+        result.passed_over = self.documents.passed_over
         for run in result.runs:
             scope.report_to_parent(run.results, run.failures)
         return result
 
-    async def _run_document(self, entry: Entry, scope: RunScope, reading: asyncio.Lock) -> DocumentResult:
+    async def _entries(self) -> list[Entry]:
+        return await asyncio.to_thread(lambda: self.documents.marked)
+
+    async def _run_document(
+        self, entry: Entry, read: Callable[[], asyncio.Future[Document]], scope: RunScope
+    ) -> DocumentResult:
         # After a stop nothing is sent, but a store may still hold the document's answers.
         if scope.stopped and (scope.abandoned or self.factory.settings.store is None):
             return DocumentResult(entry.name, None, scope.stopped)
+        original = entry.duplicate_of or entry.name
         try:
-            async with reading:
-                document = await asyncio.to_thread(entry.read, partial=self.partial)
-            plan = self._plan(document)
-            # A run reports its calls to the scope around it, which must not outlive the document.
-            with RunScope().active():
-                return DocumentResult.of(entry.name, await plan.run())
+            reading = read()
+            async with self.turns.turn(original):
+                if not await self._wait_for(reading, scope):
+                    return DocumentResult(entry.name, None, scope.stopped)
+                plan = self._plan(reading.result(), self.copied.get(original))
+                # A run reports its calls to the scope around it, which must not outlive the document.
+                with RunScope().active():
+                    return DocumentResult.of(entry.name, await plan.run())
         except RunError as error:
             return DocumentResult.of(entry.name, error.result, failure_from(error))
         except Exception as error:
             return DocumentResult(entry.name, None, failure_from(error))
 
-    def estimate(self, answer_tokens: int) -> Estimate:
+    async def _wait_for(self, reading: asyncio.Future[Document], scope: RunScope) -> bool:
+        """False if the run has stopped and the file is slow to read. A scan can take minutes."""
+        async with self.reading:
+            await asyncio.wait([reading], timeout=_POLL_SECONDS if scope.stopped else _SECONDS_IN_ORDER)
+        while not (reading.done() or scope.stopped):
+            await asyncio.wait([reading], timeout=_POLL_SECONDS)
+        return not reading.cancel()
+
+    async def estimate(self, answer_tokens: int) -> Estimate:
         total, answers = Estimate(), []
         left_out: dict[str, Failure] = {}
-        for entry in self.entries:
-            try:
-                plan = self._plan(entry.read(partial=self.partial))
-            except Exception as error:
-                left_out[entry.name] = failure_from(error)
-                continue
-            total += plan.estimate(answer_tokens=answer_tokens)
-            for query in plan.queries if self.merge else ():
-                answers.append(stand_in(qualified(entry.name, query.id or ""), answer_tokens, query.tail))
+        entries = await self._entries()
+        async with ReaderPool(entries, self.factory.settings.store, self.partial) as pool:
+            for number, entry in enumerate(entries):
+                try:
+                    plan = self._plan(await pool.read(number))
+                except Exception as error:
+                    left_out[entry.name] = failure_from(error)
+                    continue
+                if not entry.duplicate_of:
+                    total += plan.estimate(answer_tokens=answer_tokens)
+                for query in plan.queries if self.merge else ():
+                    answers.append(stand_in(qualified(entry.name, query.id or ""), answer_tokens, query.tail))
         self._raise_if_recipe_is_broken()
-        if len(left_out) == len(self.entries):
+        if len(left_out) == len(entries):
             cause = next(iter(left_out.values()))
             reason = cause.detail.get("reason", "")
             raise ForkReduceError(f"No document can be read. {cause.message}", code=cause.code, reason=reason)
@@ -200,8 +234,8 @@ class _CorpusRun:
             return total.assuming(f"nothing is spent on documents that fail before their first call ({names})")
         return total
 
-    def _plan(self, document: Document) -> Plan:
-        session = self.factory.session([document])
+    def _plan(self, document: Document, store: Store | None = None) -> Plan:
+        session = self.factory.session([document], store=store)
         try:
             plan = plan_of(self.recipe, session)
         except Exception as error:

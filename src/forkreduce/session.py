@@ -34,13 +34,12 @@ from .plan.provenance import Provenance, ProvenanceCheck
 from .plan.reducing import Reducing
 from .plan.splitting import SplittingCaller
 from .plan.steps import AcceptUncovered, CoveragePolicy, ReduceStep, named
-from .stores import StorePlace, open_store
+from .stores import Store, StorePlace, open_store
 from .types.documents import Document, DocumentIndex
 from .types.errors import ArgumentError, ForkReduceError, require_argument, require_count
 from .types.policy import Policy, lowest_budget
 from .types.query import Query, QueryResult
 from .types.reports import ReduceOutcome
-from .types.text import estimate_tokens
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -268,9 +267,15 @@ class SessionFactory:
         if store is not None:
             self.settings = replace(self.settings, store=open_store(store))
 
-    def session(self, documents: Sequence[Document], owner: str = "") -> Session:
-        """A session on the documents, split if they do not fit. Its spending is noted under the `owner`, if any."""
-        prefix, settings = self.prefix(documents), replace(self.settings, owner=owner)
+    def session(self, documents: Sequence[Document], owner: str = "", store: Store | None = None) -> Session:
+        """A session on the documents, split if they do not fit.
+
+        Its spending is noted under the `owner`, if any. The `store` is for a factory that has none.
+        """
+        prefix = self.prefix(documents)
+        settings = replace(
+            self.settings, owner=owner, store=store if self.settings.store is None else self.settings.store
+        )
         window = settings.window
         if window and window.room(prefix) < 0:
             return self._split_session(prefix, window, settings)
@@ -358,4 +363,4 @@ class SessionFactory:
 
 def _without_needless_warmup(settings: CallSettings, prefix: Prefix) -> CallSettings:
     """A prefix with no documents may be too short to be cached, and a warm-up would then only cost time."""
-    return settings if estimate_tokens(prefix.bytes) >= LEAST_CACHED else replace(settings, warmup=False)
+    return settings if prefix.ratio.tokens_in(prefix.bytes) >= LEAST_CACHED else replace(settings, warmup=False)

@@ -25,8 +25,8 @@ def test_it_gives_the_commands_table_and_shares_its_store(tmp_path, monkeypatch)
     shutil.copytree(DEMO, "room/2027")
     Path("room/labels.json").write_text("{}")
     checklist = Checklist.load("room/2027/checklist.csv")
-    with pytest.warns(UserWarning, match="labels.json"):
-        result = asyncio.run(checklist.run(KeywordModel(), "room/", store="calls.db", instructions="We buy."))
+    result = asyncio.run(checklist.run(KeywordModel(), "room/", store="calls.db", instructions="We buy."))
+    assert result.passed_over == ["labels.json"]
     write_report(result, "library")
 
     job = ["room", "-q", "room/2027/checklist.csv", "-m", "offline", "--store", "calls.db", "--instructions", "We buy."]

@@ -18,6 +18,7 @@ from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
 from simulator import Status
 from tests.calls.test_faults import held_until
+from tests.files.making import SCAN, lines, pdf
 from tests.report.test_report import csv_rows, sheet
 from tests.support import ROOT
 
@@ -169,11 +170,11 @@ def test_a_document_larger_than_the_window_is_split(sim):
     assert "law of Ireland" in column("quotes")[-1]
 
 
-def test_a_partly_scanned_pdf_needs_asking_for(shared_data, capsys):
-    job = [shared_data / "files/federal-register.pdf", "-q", "checklist.csv", *OFFLINE]
-    assert run(*job) == 2
-    assert "--partial" in capsys.readouterr().err
-    assert run(*job, "--partial") == 1
+def test_a_pdf_with_an_unreadable_page_is_reviewed_and_incomplete(capsys):
+    Path("scan.pdf").write_text(pdf(lines("The monthly fee is 5 euro."), SCAN))
+    assert run("scan.pdf", "-q", "checklist.csv", *OFFLINE) == 1
+    assert "Page 2 of scan.pdf could not be read" in capsys.readouterr().err
+    assert run("scan.pdf", "-q", "checklist.csv", *OFFLINE, "--partial") == 1
     assert "Not found" not in column("status")
 
 

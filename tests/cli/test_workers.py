@@ -154,7 +154,9 @@ def test_the_same_command_finds_its_run_again_and_ctrl_c_writes_what_is_done(tem
 def test_a_worker_is_killed_with_calls_in_flight(max_cost, temporal, postgres_url):
     Path("many").mkdir()
     for number in range(3):
-        Path(f"many/{number}.txt").write_text(f"Contract {number}\n\n{Path('contract.txt').read_text()}")
+        # Each line is its own, so no two documents need the same second look, which two workers could both pay for.
+        lines = Path("contract.txt").read_text().splitlines()
+        Path(f"many/{number}.txt").write_text("\n".join(line and f"{line} [{'abc'[number]}]" for line in lines))
     Path("list.txt").write_text("\n".join(f"What is the monthly fee, in year {year}?" for year in range(40)))
     there, holding, concurrency = place(temporal, postgres_url), Holding(first=12), 4
     with Simulator(respond=holding) as sim, ExitStack() as stack:

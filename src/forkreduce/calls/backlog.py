@@ -11,7 +11,7 @@ from ..stores import Store
 from ..types.errors import ForkReduceError
 from ..types.failures import describe, permanent
 from .scope import RunScope
-from .waiting import now
+from .waiting import Turns, now
 
 T = TypeVar("T")
 
@@ -27,6 +27,8 @@ class Backlog:
         self.entries: dict[str, bytes] = {}
         self.is_failing = False
         """A write has failed, and not every entry has been written since."""
+        self.being_asked = Turns()
+        """The keys of the replies on their way, for any prefix: two documents can need the same second look."""
         self._being_written: set[str] = set()
         self._has_warned = False
 

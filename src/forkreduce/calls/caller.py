@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -159,7 +158,7 @@ class ModelCaller:
 
     def room(self) -> int | None:
         window = self.policy.context_limit or self.transport.context_window
-        return window and window - math.ceil(self.prefix.bytes / self.prefix.ratio.for_splitting)
+        return window and window - self.prefix.ratio.steady_tokens_in(self.prefix.bytes)
 
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         return estimate_queries(self, queries, reply_tokens, warm=warm)

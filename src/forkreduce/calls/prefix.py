@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -64,16 +63,27 @@ class Prefix:
         tools = [[tool.name, tool.description, tool.parameters_json_schema] for tool in self.tools]
         texts = [json.dumps(tools) if tools else "", self.instructions, documents.rendered]
         # Keys are not sorted: reordered fields are different bytes to the provider's cache.
-        self.hash = digest([_HASH_VERSION, mode, has_packs, *texts])
+        self._head = [_HASH_VERSION, mode, has_packs, *texts[:-1]]
+        self.hash = digest([*self._head, documents.rendered])
         self.characters = sum(map(len, texts))
         self.bytes = sum(map(count_bytes, texts))
         self._documents_part = UserPromptPart(documents.rendered)
 
     @cached_property
+    def file_name(self) -> str:
+        """Where the prefix holds one file of a corpus, that file's name."""
+        documents = self.documents.documents
+        return documents[0].doc_id if len(documents) == 1 and documents[0].sha256 else ""
+
+    def hash_under(self, file_name: str) -> str:
+        """The hash that it would have if its file had this name."""
+        return digest([*self._head, self.documents.rendered_as(file_name)]) if self.file_name else self.hash
+
+    @cached_property
     def tokens_at_most(self) -> int:
         """A cautious count of its tokens, for deciding what fits the window."""
         extra = sum(weight(text) - count_bytes(text) for text in (self.instructions, self.documents.rendered))
-        return math.ceil((self.bytes + extra) / self.ratio.for_splitting) + _FRAMING_TOKENS
+        return self.ratio.steady_tokens_in(self.bytes + extra) + _FRAMING_TOKENS
 
     @cached_property
     def tokens_at_least(self) -> int:

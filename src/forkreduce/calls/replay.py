@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from functools import partial
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import cached_property, partial
 from typing import cast
 
 from pydantic_ai.messages import ModelResponse
@@ -22,7 +21,6 @@ from .backlog import Backlog, cause_of
 from .prefix import Prefix, digest
 from .scope import RunScope
 from .transport import Reply, Transport
-from .waiting import Waiters
 
 _VERSION = 1
 _USUAL_MAX_TOKENS = (256, 500, 512, 1000, 1024, 1500, 2000, 2048, 3000, 4000, 4096, 8000, 8192, 16000, 16384, 32000)
@@ -31,7 +29,8 @@ _USUAL_MAX_TOKENS = (256, 500, 512, 1000, 1024, 1500, 2000, 2048, 3000, 4000, 40
 class StoredReplies:
     """The paid replies of one prefix and model. Without a store it keeps nothing, and finds nothing.
 
-    A key leaves `max_tokens` out, since a reply that ended by itself is as good under any limit.
+    A key leaves `max_tokens` out, since a reply that ended by itself is as good under any limit. It also leaves out
+    the name of a corpus's file, so that a renamed file or a duplicate is not paid for again.
     """
 
     def __init__(
@@ -42,35 +41,18 @@ class StoredReplies:
         self._prefix = prefix
         self._transport = transport
         self._policy = policy
-        self._identity = transport.identity_at(None)
-        self._old_identities: list[str] | None = None
+        self._owner = "" if store is None else prefix.hash_under(""), transport.identity_at(None)
+        self._old_owners: list[tuple[str, str]] | None = None
         self._has_noted_prefix = False
-        self._being_asked: dict[str, Waiters] = {}
 
-    def _key(self, query: Query, identity: str | None = None) -> str:
-        prefix = self._prefix
-        content = [prefix.hash, identity or self._identity, prefix.is_shared_by(query), prefix.branch_texts(query)]
+    def key(self, query: Query, owner: tuple[str, str] | None = None) -> str:
+        """The owner is a prefix's hash and a model's identity."""
+        content = [*(owner or self._owner), self._prefix.is_shared_by(query), self._prefix.branch_texts(query)]
         return f"reply:{digest(content)}"
 
-    @asynccontextmanager
-    async def one_at_a_time(self, query: Query) -> AsyncIterator[None]:
+    def one_at_a_time(self, query: Query) -> AbstractAsyncContextManager[None]:
         """Identical queries wait for each other, so one pays and all get the reply that the next run will replay."""
-        if self.store is None:
-            yield
-            return
-        key = self._key(query)
-        if key in self._being_asked:
-            await self._being_asked[key].wait(pass_on=lambda: self._let_next_ask(key))
-        else:
-            self._being_asked[key] = Waiters()
-        try:
-            yield
-        finally:
-            self._let_next_ask(key)
-
-    def _let_next_ask(self, key: str) -> None:
-        if not self._being_asked[key].wake_one():
-            del self._being_asked[key]
+        return nullcontext() if self.store is None else self._backlog.being_asked.turn(self.key(query))
 
     async def get(self, query: Query, scope: RunScope) -> Reply | None:
         """The stored reply. If the store cannot tell, the run stops sending: any call could be paid for already."""
@@ -78,7 +60,7 @@ class StoredReplies:
             return None
         try:
             await self.catch_up(scope)
-            key = self._key(query)
+            key = self.key(query)
             payload = self._backlog.entries.get(key) or await self._read(self.store, key, scope)
             if payload is not None:
                 return _reply_in(key, payload)
@@ -100,17 +82,27 @@ class StoredReplies:
             return None
 
     async def _get_old(self, store: Store, query: Query, scope: RunScope) -> Reply | None:
-        """Version 0.1.0 had `max_tokens` in its keys. Where it has asked on this prefix, the likely ones are tried."""
-        if self._old_identities is None:
-            was_asked = await self._read(store, f"prefix:{self._prefix.hash}", scope)
+        """Version 0.1.0 had `max_tokens` and the file's name in its keys. The likely ones are tried."""
+        if self._old_owners is None:
             likely = (self._transport.max_tokens, (self._policy.context_limit or 0) // 4, *_USUAL_MAX_TOKENS)
-            limits = dict.fromkeys(filter(None, likely)) if was_asked else {}
-            self._old_identities = list(map(self._transport.identity_at, limits))
-        for identity in self._old_identities:
-            key = self._key(query, identity)
+            self._old_owners = [
+                (old_hash, self._transport.identity_at(max_tokens))
+                for old_hash in self._old_hashes
+                if await self._read(store, f"prefix:{old_hash}", scope)
+                for max_tokens in dict.fromkeys([None, *(limit for limit in likely if limit)])
+            ]
+        for owner in self._old_owners:
+            key = self.key(query, owner)
             if payload := await self._read(store, key, scope):
                 return _reply_in(key, payload)
         return None
+
+    @cached_property
+    def _old_hashes(self) -> list[str]:
+        """Its command named a file without its folders, or with the last of them."""
+        parts = self._prefix.file_name.split("/")
+        names = dict.fromkeys("/".join(parts[start:]) for start in (0, -1, -2))
+        return list(map(self._prefix.hash_under, names))
 
     async def keep(self, query: Query, reply: Reply) -> None:
         """Store a reply. It is paid for, so the write finishes even if the run is cancelled, and never raises."""
@@ -130,7 +122,7 @@ class StoredReplies:
 
     async def _record(self, store: Store, query: Query, reply: Reply) -> None:
         """What the store refuses stays in the backlog."""
-        key = self._key(query)
+        key = self.key(query)
         with suppress(Exception):
             self._backlog.entries[key] = self._entry(query, reply)
             await self._backlog.write(store, key)

@@ -34,6 +34,10 @@ class TokenRatio:
     def tokens_in(self, size: int) -> int:
         return math.ceil(size / self.current)
 
+    def steady_tokens_in(self, size: int) -> int:
+        """The count that decides what fits a window."""
+        return math.ceil(size / self.for_splitting)
+
     def learn(self, size: int, reported_tokens: int) -> None:
         if size >= _ENOUGH_BYTES and reported_tokens and _PLAUSIBLE[0] <= size / reported_tokens <= _PLAUSIBLE[1]:
             self.current = size / reported_tokens

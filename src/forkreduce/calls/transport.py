@@ -33,7 +33,7 @@ from ..types.failures import Failure, FailureKind
 from ..types.outputs import PlainText
 from ..types.policy import Policy
 from ..types.query import Query
-from ..types.text import estimate_tokens, text_tokens
+from ..types.text import count_bytes
 from ..types.usage import ESTIMATED
 from .bedrock import one_boto_request
 from .errors import failure_of
@@ -246,9 +246,10 @@ class LiveTransport:
     def _billed(self, response: ModelResponse, query: Query) -> ModelResponse:
         """The response with its cost, and with estimated usage if the provider gave none."""
         if not (response.usage.input_tokens or response.usage.output_tokens):
+            tokens_in = self._prefix.ratio.tokens_in
             usage = RequestUsage(
-                input_tokens=estimate_tokens(self._prefix.bytes + self._prefix.branch_bytes(query)),
-                output_tokens=sum(map(text_tokens, message_texts([response]))),
+                input_tokens=tokens_in(self._prefix.bytes + self._prefix.branch_bytes(query)),
+                output_tokens=tokens_in(sum(map(count_bytes, message_texts([response])))),
                 details={**response.usage.details, ESTIMATED: 1},
             )
             response = replace(response, usage=usage)

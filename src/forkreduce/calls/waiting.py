@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 
 from typing_extensions import TypeVar
 
@@ -32,6 +34,18 @@ def require_no_loop() -> None:
         return
     message = "An event loop is already running, as it is in a notebook. Use `await` with run() in place of run_sync()."
     raise ForkReduceError(message, code="loop_running")
+
+
+def run_blocking(work: Coroutine[object, object, T]) -> T:
+    """Wait for the work, also where an event loop is running already, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 class Waiters:
@@ -63,3 +77,25 @@ class Waiters:
     def wake_all(self) -> None:
         while self.wake_one():
             pass
+
+
+class Turns:
+    """A lock for each key."""
+
+    def __init__(self) -> None:
+        self._taken: dict[str, Waiters] = {}
+
+    @asynccontextmanager
+    async def turn(self, key: str) -> AsyncIterator[None]:
+        if key in self._taken:
+            await self._taken[key].wait(pass_on=lambda: self._release(key))
+        else:
+            self._taken[key] = Waiters()
+        try:
+            yield
+        finally:
+            self._release(key)
+
+    def _release(self, key: str) -> None:
+        if not self._taken[key].wake_one():
+            del self._taken[key]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -31,7 +30,7 @@ def reserve_of(policy: Policy, limit: int) -> int:
 
 def warn_of_prefix(prefix: Prefix, policy: Policy) -> ContextWarning | None:
     """Warn if the prefix leaves less of `context_limit` free than the reserve."""
-    limit, tokens = policy.context_limit, math.ceil(prefix.characters / prefix.ratio.for_splitting)
+    limit, tokens = policy.context_limit, prefix.ratio.steady_tokens_in(prefix.characters)
     if limit is None or tokens <= limit - reserve_of(policy, limit):
         return None
     return _warn("prefix", tokens, limit, reserve_of(policy, limit))
@@ -46,7 +45,7 @@ def warn_of_query(prefix: Prefix, policy: Policy, query: Query) -> ContextWarnin
     if limit is None:
         return None
     shared = prefix.characters - (0 if is_shared else len(prefix.documents.rendered))
-    tokens = estimate_tokens(shared + sum(map(len, prefix.branch_texts(query))))
+    tokens = prefix.ratio.steady_tokens_in(shared + sum(map(len, prefix.branch_texts(query))))
     return _warn("request", tokens, limit, reserve_of(policy, limit)) if tokens > limit else None
 
 
@@ -106,7 +105,7 @@ class Window:
             raise ForkReduceError(message, code="no_window")
         reserve = min(reserve_of(policy, size), size // 2) if policy.context_reserve is None else policy.context_reserve
         reply = max_tokens or reserve // 2
-        naming = max(estimate_tokens(weight(bare.tail(Query("", output)))) for output in bare.outputs)
+        naming = max(bare.ratio.steady_tokens_in(weight(bare.tail(Query("", output)))) for output in bare.outputs)
         return Window(size, max(reserve, reply + naming + size // 16), reply)
 
     def room(self, prefix: Prefix) -> int:
@@ -115,7 +114,7 @@ class Window:
 
     def overflow(self, prefix: Prefix, query: Query) -> Failure | None:
         """The failure of a request that would not fit. It is not sent, and a pack or a merge is then halved."""
-        tokens = prefix.tokens_at_most + estimate_tokens(sum(map(weight, prefix.branch_texts(query))))
+        tokens = prefix.tokens_at_most + prefix.ratio.steady_tokens_in(sum(map(weight, prefix.branch_texts(query))))
         if tokens + self.reply <= self.size:
             return None
         message = (

@@ -13,11 +13,10 @@ from pydantic_ai.models import Model
 
 from ..calls.models import context_window, members, resolve_model
 from ..corpus import Corpus
-from ..files.folders import DocumentOrPath
+from ..files.folders import DocumentList, Paths
 from ..plan.plan import Plan
 from ..results.corpus import CorpusResult
 from ..session import Options, Session
-from ..types.documents import Document
 from ..types.errors import require_argument
 from ..types.listing import require_ids
 from ..types.policy import Policy
@@ -30,8 +29,6 @@ from .review import INSTRUCTIONS, SecondLookAt, review_plan
 _MAX_TOKENS = 4096
 _MAX_TOKENS_WITH_REASONING = 25_000
 """What OpenAI advises. Reasoning counts against the limit, and can use it up before any answer."""
-
-Paths = DocumentOrPath | Iterable[DocumentOrPath]
 
 
 class Checklist:
@@ -80,28 +77,26 @@ class Checklist:
         model: Model | str,
         paths: Paths,
         *,
-        partial: bool = False,
         progress: bool = False,
         **options: Unpack[Options],
     ) -> CorpusResult[Answer, Summary, BaseModel]:
-        """Review each document, as `forkreduce run` does.
+        """Review each document, as `forkreduce run` does. What cannot be read is reported, and the rest is reviewed.
 
         Args:
             model: A Pydantic AI model, or a model string.
             paths: A file, a folder or a Document, or a list of those.
-            partial: Read files that have some scanned pages, as `load` does.
             progress: Show a progress line.
             options: The other options of `build`. Your `instructions` follow the review's own.
         """
-        return await self.corpus(model, paths, partial=partial, **options).run(self.recipe, progress=progress)
+        return await self.corpus(model, paths, **options).run(self.recipe, progress=progress)
 
-    def corpus(self, model: Model | str, paths: Paths, *, partial: bool = False, **options: Unpack[Options]) -> Corpus:
+    def corpus(self, model: Model | str, paths: Paths, **options: Unpack[Options]) -> Corpus:
         """The corpus that `run` uses. Pass `recipe` to its `estimate`, `stream` or `run_sync`."""
         documents = self.find_documents(paths)
         model = resolve_model(model)
-        return Corpus(model, documents, outputs=self.outputs, partial=partial, **self.options(model, **options))
+        return Corpus(model, documents, outputs=self.outputs, partial=True, **self.options(model, **options))
 
-    def find_documents(self, paths: Paths, out: str | os.PathLike[str] | None = None) -> list[Path | Document]:
+    def find_documents(self, paths: Paths, out: str | os.PathLike[str] | None = None) -> DocumentList:
         """The documents at these paths. In a folder, data files, the checklist and the folder `out` are passed over."""
         return documents_at(paths, self._path, None if out is None else Path(out).expanduser())
 

@@ -11,7 +11,6 @@ from .terminal import complain, say
 
 _NOTICES_SHOWN = 8
 _ADVICE = {
-    "scanned_pages": "--partial reads the other pages of a file that has some scanned ones.",
     "truncated": "--max-tokens allows longer replies. Raising it asks only the unfinished questions again.",
     "budget_exceeded": "--max-cost was reached. Run the command again to go on: what is paid for is kept.",
 }
@@ -30,6 +29,8 @@ def publish(result: CorpusResult, folder: OutputFolder) -> None:
     _show_problems(overview.problems, _wordings(result, unsent))
     if unsent:
         _show_stop(result, unsent)
+    if result.passed_over:
+        complain(overview.passed_over)
     codes = {issue.code for issue in result.issues}
     for code, advice in _ADVICE.items():
         if code in codes:

@@ -82,9 +82,7 @@ job_options = _options(
         default="found",
         help="The answers that a short second call judges from their passages.",
     ),
-    click.option(
-        "--partial", is_flag=True, help="Read files that have some scanned pages, and report those as unread."
-    ),
+    click.option("--partial", is_flag=True, hidden=True, expose_value=False),
 )
 queue_option = click.option("--task-queue", metavar="NAME", default="forkreduce", help="The workers' task queue.")
 

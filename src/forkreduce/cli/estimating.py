@@ -16,7 +16,7 @@ def show_estimate(job: Job) -> bool:
     files = checklist.find_documents(job.paths)
     model = model_for(job.model, job.base_url, will_call=False)
     with in_option_terms():
-        corpus = checklist.corpus(model, files, partial=job.partial, **job.options())
+        corpus = checklist.corpus(model, files, **job.options())
         estimate = corpus.estimate(checklist.recipe)
     job.warn_if_offline()
     show_figures([("Documents", f"{len(corpus.names):,}"), *_sizes(estimate), *_costs(estimate)])

@@ -87,7 +87,6 @@ class Job(Settings):
 
     paths: Sequence[Path]
     questions: Path
-    partial: bool
     second_look: Literal["found", "all", "off"]
 
     def checklist(self) -> Checklist:
@@ -100,10 +99,7 @@ def in_option_terms() -> Iterator[None]:
     try:
         yield
     except ForkReduceError as error:
-        message = _IN_OPTIONS.get(error.code, error.message)
-        if error.code == "scanned_pages":
-            message = f"No document can be read whole. {error.reason} Or use --partial to read the rest."
-        raise ForkReduceError(message, code=error.code) from error
+        raise ForkReduceError(_IN_OPTIONS.get(error.code, error.message), code=error.code) from error
 
 
 def _price(text: str) -> Price:

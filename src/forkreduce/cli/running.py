@@ -25,7 +25,7 @@ def run_job(job: Job, out: Path, store: str | None) -> tuple[bool, bool]:
         folder.require_no_remote_run()
         options["store"] = store or folder.store
         with in_option_terms():
-            corpus = checklist.corpus(model, files, partial=job.partial, **options)
+            corpus = checklist.corpus(model, files, **options)
         job.warn_if_offline()
         result, was_interrupted = asyncio.run(_run(corpus, checklist.recipe))
         publish(result, folder)

@@ -21,7 +21,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from .. import CorpusResult, ForkReduceError, __version__
-from ..checklist import Checklist
+from ..checklist import Checklist, DocumentList
 from ..report import OutputFolder
 from ..testing import KeywordModel
 from .closing import publish
@@ -68,7 +68,7 @@ async def _serve(plugin: ForkReducePlugin, cluster: Cluster) -> None:
 def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) -> tuple[bool, bool]:
     """Whether the review is complete, and whether it was interrupted. `given` names the options that were typed."""
     checklist, folder = job.checklist(), OutputFolder(out)
-    files = [Path(str(file)) for file in checklist.find_documents(job.paths, folder.path)]
+    files = checklist.find_documents(job.paths, folder.path)
     job.budget()
     arguments = recipe_arguments(checklist, job, given)
     with folder.claim():
@@ -84,7 +84,7 @@ def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) 
 
 
 async def _run(
-    job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster, folder: OutputFolder
+    job: Job, arguments: dict[str, object], files: DocumentList, cluster: Cluster, folder: OutputFolder
 ) -> tuple[CorpusResult, bool]:
     """The folder names the run for as long as it may be under way, because the run outlives this process."""
     client = await _connect(cluster.address)
@@ -100,10 +100,11 @@ async def _run(
                 folder.remote_run = None
 
 
-def _run_id(job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster) -> str:
+def _run_id(job: Job, arguments: dict[str, object], files: DocumentList, cluster: Cluster) -> str:
     """The same command has the same id. So if it lost its connection, it finds its run and does not start a second."""
-    stamps = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files if file.exists()]
-    same = [socket.gethostname(), cluster.task_queue, stamps, arguments["questions"], job.instructions, job.partial]
+    paths = filter(Path.exists, files.paths)
+    stamps = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in paths]
+    same = [socket.gethostname(), cluster.task_queue, stamps, arguments["questions"], job.instructions]
     return f"forkreduce-{digest([*same, job.max_cost, job.second_look, __version__])[:24]}"
 
 
@@ -148,7 +149,7 @@ async def _follow(handle: RunHandle[CorpusResult]) -> tuple[CorpusResult, bool]:
 
 
 async def _start(
-    client: Client, run_id: str, job: Job, arguments: dict[str, object], files: list[Path], cluster: Cluster
+    client: Client, run_id: str, job: Job, arguments: dict[str, object], files: DocumentList, cluster: Cluster
 ) -> RunHandle[CorpusResult]:
     try:
         return await start_run(
@@ -160,7 +161,7 @@ async def _start(
             arguments=arguments,
             instructions=job.instructions.strip(),
             budget=job.budget(),
-            partial=job.partial,
+            partial=True,
             task_queue=cluster.task_queue,
             id=run_id,
         )

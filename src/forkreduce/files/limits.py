@@ -18,6 +18,10 @@ MAX_INNER_FILES = 10_000
 MAX_INNER_BYTES = 2000 * MB
 """These two hold for all that one file has inside it, at every depth together."""
 
+MAX_MEMORY_BYTES = 2000 * MB
+"""For a worker process, beside twice the size of its file."""
+MAX_SILENT_SECONDS = 60
+"""How long a worker process may go without progress. A large file gets a second more for each megabyte."""
 
 progress_listeners: list[Callable[[], None]] = []
 

@@ -7,14 +7,18 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from ..types.documents import Document
 from ..types.errors import ForkReduceError, require_argument
 from ..types.text import page_ranges
+from . import ocr
 from .attachments import read_with_attachments
 from .blocks import to_document
 from .limits import MAX_FILE_BYTES, check_size
 from .readers import suffix_of
+
+OCR_HINT = 'To read scans, install the "ocr" extra, as in: pip install ".[ocr]"'
 
 
 def load(path: str | os.PathLike[str] | bytes, *, name: str | None = None, partial: bool = False) -> Document:
@@ -52,19 +56,26 @@ def naming(file: str) -> Iterator[None]:
         raise ForkReduceError(message, code=error.code, reason=error.message) from error
 
 
-def read_bytes(path: Path, name: str) -> bytes:
-    """The file's bytes, unless its type or its size rules it out."""
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """The file, open for reading. Whatever the system refuses is raised as a `ForkReduceError`."""
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
+        if not stat.S_ISREG(path.stat().st_mode):
             raise ForkReduceError("It is a folder or a device, not a file.", code="unreadable_file")
-        suffix_of(name)
-        check_size(status.st_size, MAX_FILE_BYTES, "It")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except FileNotFoundError as error:
         raise ForkReduceError("It does not exist.", code="missing_file") from error
     except OSError as error:
         raise ForkReduceError(f"{error.strerror}.", code="unreadable_file") from error
+
+
+def read_bytes(path: Path, name: str) -> bytes:
+    """The file's bytes, unless its type or its size rules it out."""
+    with opened(path) as file:
+        suffix_of(name)
+        check_size(path.stat().st_size, MAX_FILE_BYTES, "It")
+        return file.read()
 
 
 def parse(data: bytes, name: str) -> Document:
@@ -75,6 +86,8 @@ def parse(data: bytes, name: str) -> Document:
         if content.unread_pages:
             raise ForkReduceError(f"It is a scan, or has no readable text. {_advice()}", code="scanned_file")
         raise ForkReduceError(" ".join(["It holds no text.", *content.unread_parts]), code="no_text")
+    if content.unread_pages and not ocr.is_installed():
+        content.notes.append(OCR_HINT)
     return to_document(content, name)
 
 
@@ -87,4 +100,6 @@ def accepted(document: Document, partial: bool) -> Document:
 
 
 def _advice() -> str:
-    return "Run OCR on it first."
+    if ocr.is_installed():
+        return "OCR could not read that well enough to rely on."
+    return OCR_HINT

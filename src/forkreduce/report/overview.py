@@ -13,7 +13,7 @@ from ..results.reviews import Review, document_review, merge_review, questions_o
 from ..results.run import RunResult
 from ..types.errors import require_argument
 from ..types.estimate import cost_text
-from ..types.text import counted
+from ..types.text import counted, some_of
 from ..types.usage import UsageSummary
 from .spending import cost_without_cache
 
@@ -63,6 +63,16 @@ class Overview:
         requests = counted(usage.requests, "request")
         line = f"{requests} to {self.model_name}, {usage.replayed:,} replayed, {cost_text(usage.cost)}."
         return " ".join([line, *usage.doubts])
+
+    @property
+    def passed_over(self) -> str:
+        """One line on the files that were not taken for documents, if there are any."""
+        names = self.passed_over_names
+        return f"Passed over as hidden, as data or as part of an output folder: {some_of(names)}." if names else ""
+
+    @property
+    def passed_over_names(self) -> list[str]:
+        return self.result.passed_over if isinstance(self.result, CorpusResult) else []
 
     @property
     def model_name(self) -> str:

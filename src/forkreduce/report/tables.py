@@ -25,7 +25,7 @@ _CELL_CHARACTERS = 16_000
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
 _EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 
-_EVIDENCE = {"quotes": 70, "pages": 9, "unverified_quotes": 24, "note": 36, "model": 28, "sentences": 90}
+_EVIDENCE = {"quotes": 70, "pages": 9, "unverified_quotes": 24, "note": 36, "model": 28, "sentences": 90, "places": 30}
 _ANSWERS = {"document": 26, "id": 18, "question": 44, "status": 16, "answer": 44, "detail": 32, **_EVIDENCE}
 _FINDINGS = {"document": 26, "finding": 28, "status": 16, "text": 60, "answers": 22, **_EVIDENCE}
 _NOTICES = {"document": 26, "issue": 34, "cause": 70, "ids": 34}

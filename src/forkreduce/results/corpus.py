@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Generic, Literal
 
@@ -109,6 +109,8 @@ class CorpusResult(Generic[T, R, M]):
     merge: RunResult[BaseModel, M] | None = None
     """The calls, failures and report of the reduce across documents, if one was asked for."""
     model_name: str = ""
+    passed_over: list[str] = field(default_factory=list)
+    """The files in the folders that were not taken for documents, such as hidden ones."""
 
     @staticmethod
     def of(

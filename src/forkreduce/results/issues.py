@@ -34,11 +34,13 @@ _BY_KIND = {
 
 
 def issues_of(result: RunResult) -> Iterator[Issue]:
-    """Unread pages, then failures, then the answers' faults, then the merge's."""
+    """Unread pages and parts, then failures, then the answers' faults, then the merge's."""
     for document in result.documents.documents:
         if document.unread_pages:
             message = f"{named_pages(document.unread_pages)} of {document.doc_id} could not be read."
             yield Issue("unread_pages", message, document=document.doc_id, stage="read", reason=message)
+        for message in document.unread_parts:
+            yield Issue("unread_part", message, document=document.doc_id, stage="read", reason=message)
     for failure in result.failures:
         answer = result.answers.get(failure.query_id or "")
         yield issue_of(failure, "ask" if answer and answer.failure else "run")

@@ -53,6 +53,10 @@ class Quote:
         return sentence_around(self.spans, self.documents) if self.documents else Surroundings("", "")
 
     @property
+    def is_ocr(self) -> bool:
+        return any(span.ocr for span in self.spans)
+
+    @property
     def pages(self) -> list[int]:
         return sorted({span.page for span in self.spans if span.page is not None})
 

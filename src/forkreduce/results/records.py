@@ -34,13 +34,15 @@ def evidence_columns(item: Item, review: Review, model_name: str) -> Record:
     """The columns that an answer and a finding have in common."""
     verified = item.verified_quotes
     left_out = "Left out of the summary." if item.is_uncovered else ""
+    ocr = "A quote was read by OCR. Check it against the original." if any(q.is_ocr for q in verified) else ""
     return {
         "quotes": "\n\n".join(quote.text for quote in verified),
         "pages": page_list(sorted({page for quote in verified for page in quote.pages})),
         "unverified_quotes": "\n\n".join(quote.text for quote in item.unmatched_quotes),
-        "note": " ".join(filter(None, (item.note, item.technical, left_out, review.unread_note))),
+        "note": " ".join(filter(None, (item.note, item.technical, left_out, ocr, review.unread_note, *review.notes))),
         "model": model_name,
         "sentences": "\n\n".join(f"{quote.sentence.before}«{quote.text}»{quote.sentence.after}" for quote in verified),
+        "places": "\n\n".join(map(review.place_of, verified)),
     }
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..types.documents import Document
+from ..types.documents import Block, Document
 from ..types.failures import Issue
 from ..types.reports import FAILED_INPUT, UNVERIFIED_INPUT
 from ..types.text import counted, named_pages
@@ -43,14 +43,29 @@ class Review:
     unread_note: str = ""
 
     @cached_property
-    def _headings(self) -> dict[str, str]:
-        return {block.block_id: block.meta.get("heading", "") for each in self.documents for block in each.blocks}
+    def _blocks(self) -> dict[str, Block]:
+        return {block.block_id: block for document in self.documents for block in document.blocks}
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What its readers had to say of its files."""
+        if len(self.documents) == 1:
+            return self.documents[0].notes
+        return [f"{document.doc_id}: {note}" for document in self.documents for note in document.notes]
+
+    def file_of(self, quote: Quote) -> str:
+        """The file that the quote stands in, where the review has several, or one with attachments."""
+        span = quote.spans[0]
+        attachment = self._blocks[span.block].meta.get("attachment") if span.block in self._blocks else ""
+        return "/".join(filter(None, (span.document if len(self.documents) != 1 else "", attachment)))
 
     def place_of(self, quote: Quote) -> str:
-        """Its page, or in a document without pages its section."""
-        span = quote.spans[0]
-        place = named_pages(quote.pages) if quote.pages else self._headings.get(span.block, "")
-        return ", ".join(filter(None, (span.document if self.documents[1:] else "", place)))
+        """Its file, and its page or, in a document without pages, its section."""
+        block = self._blocks.get(quote.spans[0].block)
+        heading = block.meta.get("heading", "") if block else ""
+        place = named_pages(quote.pages) if quote.pages else heading
+        parts = (self.file_of(quote), place, "read by OCR" if quote.is_ocr else "")
+        return ", ".join(dict.fromkeys(filter(None, parts)))
 
     @property
     def has_failure(self) -> bool:
@@ -96,7 +111,7 @@ def merge_review(merge: RunResult) -> Review:
 
 def _items(result: RunResult, name: str) -> Review:
     documents = result.documents.documents
-    is_fully_read = not any(document.unread_pages for document in documents)
+    is_fully_read = all(document.is_fully_read for document in documents)
     answers = {key: answer_item(result, each, is_fully_read=is_fully_read) for key, each in result.answers.items()}
     for key in answers.keys() & queries_behind(result, result.report.uncovered if result.report else []):
         answers[key].is_uncovered = True
@@ -114,6 +129,8 @@ def _notices(issues: Sequence[Issue], result: RunResult, review: Review) -> Iter
     for issue in issues:
         if issue.code == "unread_pages":
             yield _failure_notice(counted(len(unread[issue.document or ""]), "page", "not read"), issue)
+        elif issue.code == "unread_part":
+            yield _failure_notice("A part was not read", issue)
     yield from _step_failures(issues)
     doubted = {issue.query_id for issue in issues if issue.stage in ("ask", "check")}
     answers = [item for item in review.answers if item.id in doubted]

@@ -270,6 +270,7 @@ def corpus_to_json(result: CorpusResult) -> Iterator[bytes]:
         "model_name": result.model_name,
         "usage": adapter(UsageSummary).dump_python(result.usage, mode="json"),
         "merge": result.merge and result_to_data(result.merge),
+        "passed_over": result.passed_over,
         "documents": [],
     }
     yield json_bytes(head).removesuffix(b"]}")
@@ -290,6 +291,7 @@ def corpus_from_json(text: str | bytes, outputs: Sequence[type[BaseModel]]) -> C
             usage=adapter(UsageSummary).validate_python(data["usage"]),
             merge=None if data["merge"] is None else result_from_data(data["merge"], outputs),
             model_name=data["model_name"],
+            passed_over=data.get("passed_over", []),
         )
 
 

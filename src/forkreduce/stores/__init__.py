@@ -38,6 +38,20 @@ class AtomicStore(Store, Protocol):
         """Replace the payload with the first value that `change(payload)` gives, and return the second."""
 
 
+class MemoryStore:
+    """Keeps replies for as long as it is kept itself."""
+
+    def __init__(self) -> None:
+        self._payloads: dict[str, bytes] = {}
+
+    async def put(self, key: str, payload: bytes) -> str:
+        self._payloads[key] = payload
+        return key
+
+    async def get(self, ref: str) -> bytes:
+        return self._payloads[ref]
+
+
 StorePlace = Store | str | os.PathLike[str]
 """What `store=` takes: a Store, the path of a SQLite file or a `postgresql://` URL."""
 

@@ -70,6 +70,8 @@ class Document(BaseModel):
     """A sentence on each other part that could not be read, such as an attachment. These too make a run incomplete."""
     notes: list[CleanText] = Field(default_factory=list)
     """What a reviewer should know of how the file was read, such as that hidden text was left out."""
+    sha256: str = ""
+    """The hash of the file that a corpus read it from. Its stored replies are then found under any name."""
 
     @property
     def is_fully_read(self) -> bool:
@@ -131,6 +133,10 @@ class DocumentIndex:
     def rendered(self) -> str:
         """What the model reads, ending with the end marker."""
         return "\n".join([*self._lines(), END_MARKER])
+
+    def rendered_as(self, doc_id: str) -> str:
+        """`rendered`, as it would be if the first document had this id."""
+        return self.rendered.replace(f"id={_quoted(self.documents[0].doc_id)}", f"id={_quoted(doc_id)}", 1)
 
     def render_block(self, block: Block) -> str:
         labels = "".join(f" {key}={_quoted(block.meta[key])}" for key in self.show_meta if key in block.meta)

@@ -16,7 +16,8 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.service import RPCError, RPCStatusCode
 from typing_extensions import TypeVar
 
-from ...files.folders import DocumentOrPath, Entry, entries_of
+from ...files.folders import DocumentList, Paths, list_documents
+from ...files.pool import ReaderPool
 from ...files.sources import Source, documents_of
 from ...plan.progress import StatusLine
 from ...results.corpus import CorpusResult, DocumentResult
@@ -138,7 +139,9 @@ class RunHandle(Generic[R]):
             stored = await stored_document(entries, MERGE, "", self._outputs)
             merge = stored.result or RunResult.of([])
             merge.failures += [stored.failure] if stored.failure else []
-        return CorpusResult.of(documents, merge, job.admission.model_name, state.seconds)
+        result = CorpusResult.of(documents, merge, job.admission.model_name, state.seconds)
+        result.passed_over = job.passed_over
+        return result
 
 
 async def _raise_if_recipe_is_broken(entries: RunEntries, documents: Sequence[DocumentResult]) -> None:
@@ -184,7 +187,7 @@ async def start_run(
     client: Client,
     recipe: str,
     *,
-    corpus: DocumentOrPath | Iterable[DocumentOrPath],
+    corpus: Paths,
     store: StorePlace,
     outputs: Outputs,
     reduce: type[BaseModel] | None = None,
@@ -199,7 +202,7 @@ async def start_run(
     recipe: str,
     *,
     documents: Source | Iterable[Source] | None = None,
-    corpus: DocumentOrPath | Iterable[DocumentOrPath] | None = None,
+    corpus: Paths | None = None,
     store: StorePlace,
     outputs: Outputs,
     arguments: Mapping[str, object] | None = None,
@@ -235,7 +238,9 @@ async def start_run(
     require_argument(isinstance(budget, Budget | None), "budget must be a Budget.")
     OutputTypes(outputs)
     store = open_store(store)
-    files = [] if corpus is None else entries_of(corpus)
+    listed = DocumentList() if corpus is None else list_documents(corpus)
+    files = await asyncio.to_thread(lambda: listed.marked)
+    numbers = {file.name: number for number, file in enumerate(files)}
     if reduce and len(files) > _MOST_MERGED:
         message = f"On Temporal, reduce takes {_MOST_MERGED:,} documents at most. Divide them among several runs."
         raise ForkReduceError(message, code="too_many_documents")
@@ -251,6 +256,8 @@ async def start_run(
         outputs=[output.__name__ for output in outputs],
         names=[file.name for file in files] or None,
         admission=Admission(),
+        originals={numbers[file.name]: numbers[file.duplicate_of] for file in files if file.duplicate_of},
+        passed_over=listed.passed_over,
     )
     entries = RunEntries(store, f"{KEY_PREFIX}{uuid4()}")
     await entries.put_job(job)
@@ -259,8 +266,9 @@ async def start_run(
     await entries.ledger.create()
     if loaded:
         await entries.put_documents(0, loaded)
-    for number, file in enumerate(files):
-        await _upload(entries, number, file, partial)
+    async with ReaderPool(files, store, partial) as pool:
+        for number, file in enumerate(files):
+            await _upload(entries, number, file.name, pool)
 
     id = id or f"forkreduce-{uuid4()}"
     state = RunState(entries.key, bool(files), bool(reduce), job.admission.width, RunProgress(len(files) or 1))
@@ -295,12 +303,12 @@ async def _admission(client: Client, key: str, task_queue: str, seconds: float) 
     return admission
 
 
-async def _upload(entries: RunEntries, number: int, file: Entry, partial: bool) -> None:
+async def _upload(entries: RunEntries, number: int, name: str, pool: ReaderPool) -> None:
     """Read a file into the store. One that cannot be read has its result at once."""
     try:
-        document = await asyncio.to_thread(file.read, partial=partial)
+        document = await pool.read(number)
     except Exception as error:
-        failed = DocumentResult(file.name, None, failure_from(error))
+        failed = DocumentResult(name, None, failure_from(error))
         await entries.put_result(number, document_to_data(failed), DocumentDone(RunProgress()))
     else:
         await entries.put_documents(number, [document])

@@ -87,6 +87,9 @@ class Job:
     names: list[str] | None
     """The documents' names, in a corpus."""
     admission: Admission
+    originals: dict[int, int]
+    """For each document that is a duplicate, the number of the first with the same bytes."""
+    passed_over: list[str]
 
 
 @dataclass

@@ -41,6 +41,7 @@ _POLL_SECONDS = 0.5
 _STORE_TRIES = 10
 """Attempts, over about three minutes, before a reply that cannot be read from the store ends a document."""
 _FLUSH_SECONDS = 5
+_ORIGINAL_SECONDS = 600
 
 _SHUTTING_DOWN = permanent("worker_stopped", "The worker is shutting down.")
 _CHANGED = (
@@ -84,6 +85,7 @@ class WorkerRun:
         if stored := await self._entries.result(number):
             done: DocumentDone = adapter(DocumentDone).validate_python(stored["done"])
             return done
+        await self._wait_for_original(number)
         earlier = await self._reclaim(number) if activity.info().attempt > 1 else None
         counter = _Counter(earlier)
         await self._exchange_stop()
@@ -103,6 +105,14 @@ class WorkerRun:
         await self._entries.put_result(number, document_to_data(document), done, has_no_plan=result is None)
         await self._entries.ledger.update(lambda ledger, _: ledger.reclaim(str(number), forget=True))
         return done
+
+    async def _wait_for_original(self, number: int) -> None:
+        """A duplicate replays its original's replies, whichever worker asks for them. One that was lost never ends."""
+        original = self._job.originals.get(number)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ORIGINAL_SECONDS):
+                while original is not None and not (await self._entries.result(original) or await self._entries.stop()):
+                    await asyncio.sleep(_POLL_SECONDS)
 
     async def _run(self, number: int, counter: _Counter) -> tuple[RunResult | None, Failure | None]:
         """What goes wrong in a user's code is the document's failure. What goes wrong in the store is raised."""
