@@ -79,7 +79,10 @@ def main() -> None:
             review += ["-m", "offline", "--partial", "-o", Path(scratch, name)]
             for job, command in (("Read", [python, "-c", READ, room]), ("Review", review), ("Rerun", review)):
                 cost = measure(*command)
-                print(f"| {name} | {job} | {cost.seconds:.1f} | {cost.cpu_seconds:.1f} | {cost.megabytes:.0f} |", flush=True)
+                print(
+                    f"| {name} | {job} | {cost.seconds:.1f} | {cost.cpu_seconds:.1f} | {cost.megabytes:.0f} |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

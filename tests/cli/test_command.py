@@ -262,9 +262,9 @@ def test_a_finished_review_is_never_lost(sim, capsys, change):
 def test_a_new_file_or_question_moves_nothing_and_earlier_outputs_are_no_documents(out):
     Path("in").mkdir()
     job = ["in", "-q", "list.txt", *OFFLINE, "--out", out]
-    for name, lines in [("a.txt", "Which law governs?"), ("b.txt", "What is the monthly fee?\nWhich law governs?")]:
+    for name, asked in [("a.txt", "Which law governs?"), ("b.txt", "What is the monthly fee?\nWhich law governs?")]:
         shutil.copy("contract.txt", f"in/{name}")
-        Path("list.txt").write_text(lines)
+        Path("list.txt").write_text(asked)
         assert run(*job) == 0
     assert not list(Path(out).glob("earlier-*"))
     Path("in/a.txt").unlink()

@@ -66,7 +66,9 @@ def test_an_output_folder_is_reused_and_nothing_is_asked_again(tmp_path, monkeyp
     assert main(["run", *job, "--second-look", "off", "--max-tokens", "9999"]) == 1
     assert CorpusResult.load("review/run.json", outputs=OUTPUTS).usage.requests == 0
     released = csv_rows(RELEASED / "output")
-    again, rerun = ([{name: row[name] for name in released[0]} for row in csv_rows(Path(out))] for out in ("again", "review"))
+    again, rerun = (
+        [{name: row[name] for name in released[0]} for row in csv_rows(Path(out))] for out in ("again", "review")
+    )
     assert again == released
     # The file that is no Word file is now refused in other words.
     assert rerun == [row | {"note": rerun[-1]["note"]} if row["document"] == "old.doc" else row for row in released]

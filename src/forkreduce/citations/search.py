@@ -43,6 +43,7 @@ class PassageSearch:
     def __init__(self, documents: Iterable[Document]) -> None:
         self._blocks = [block for document in documents for block in document.blocks]
         self._counts: dict[str, dict[int, int]] = defaultdict(dict)
+        self._sentences: dict[str, dict[str, set[str]]] = {}
         lengths = []
         for place, block in enumerate(self._blocks):
             words = stems(f"{block.meta.get('heading', '')} {block.text}")
@@ -74,8 +75,11 @@ class PassageSearch:
     def best_sentence(self, block: Block, question: str) -> str:
         """The sentence of the block that has most of the question's rare words."""
         wanted = set(stems(question))
-        sentences = SENTENCE_END.split(block.text)
-        return max(sentences, key=lambda sentence: sum(map(self._rarity, sorted(wanted.intersection(stems(sentence))))))
+        if block.block_id not in self._sentences:
+            sentences = SENTENCE_END.split(block.text)
+            self._sentences[block.block_id] = {sentence: set(stems(sentence)) for sentence in sentences}
+        stems_of = self._sentences[block.block_id]
+        return max(stems_of, key=lambda sentence: sum(map(self._rarity, sorted(wanted & stems_of[sentence]))))
 
     def _rarity(self, stem: str) -> float:
         having = len(self._counts.get(stem, ()))

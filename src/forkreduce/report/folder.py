@@ -21,6 +21,7 @@ from .page import render
 from .tables import write_csv, write_xlsx
 
 _VERSION = 1
+_HEAD_BYTES = 1000
 _REMOTE_FILE = ".forkreduce.remote"
 
 
@@ -89,21 +90,34 @@ class OutputFolder:
         raise ForkReduceError(message, code="folder_in_use")
 
     def write(self, overview: Overview) -> Path:
-        """Write the page, the tables and `run.json`. Returns the page's path."""
+        """Write the page, the tables and `run.json`. Returns the page's path.
+
+        After a run that paid for nothing and changed nothing, the page and the tables stay as they are.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
         self.earlier = None
         with tempfile.TemporaryDirectory(prefix=".forkreduce-", dir=self.path) as name:
             drafts = Path(name)
-            page = write_files(overview, drafts)
             overview.result.save(drafts / "run.json")
+            is_current = self._is_current(overview)
+            if not is_current:
+                write_files(overview, drafts)
             digests = self._checked_digests()
-            if digests and would_lose(self.path, drafts):
+            if digests and not is_current and would_lose(self.path, drafts):
                 self.earlier = self._move_aside(digests)
+            written = [name for name in OUTPUT_FILES if (drafts / name).exists()]
             # Both the old and the new digests stand, so a crash between two files leaves none that looks edited.
-            _record(self.path, [*digests, *(_digest(drafts / name) for name in OUTPUT_FILES)])
-            for name in OUTPUT_FILES:
+            _record(self.path, [*digests, *(_digest(drafts / name) for name in written)])
+            # The page is last, since it vouches for the others.
+            for name in reversed(written):
                 os.replace(drafts / name, self.path / name)
-        return self.path / page.name
+        return self.path / "report.html"
+
+    def _is_current(self, overview: Overview) -> bool:
+        if overview.usage.requests or not all((self.path / name).is_file() for name in OUTPUT_FILES):
+            return False
+        with (self.path / "report.html").open("rb") as page:
+            return overview.fingerprint.encode() in page.read(_HEAD_BYTES)
 
     def _move_aside(self, digests: list[str]) -> Path:
         """Move the outputs to a new subfolder, which is named for the time when they were written."""

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from .. import __version__
 from ..results.corpus import CorpusResult, qualified
 from ..results.items import Item
 from ..results.reviews import Review, document_review, merge_review, questions_of, review_of
 from ..results.run import RunResult
+from ..results.values import adapter
+from ..types.documents import Document
 from ..types.errors import require_argument
 from ..types.estimate import cost_text
 from ..types.text import counted, some_of
@@ -81,6 +85,18 @@ class Overview:
     @property
     def usage(self) -> UsageSummary:
         return self.result.usage
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that the page and the tables show, apart from the bill."""
+        content = hashlib.sha256(repr([__version__, self.model_name, self.passed_over_names]).encode())
+        for review in (self.merge, *self.reviews):
+            notices = [(notice.title, notice.text, notice.technical) for notice in review.notices]
+            findings = [(item.title, item.status, item.note, item.parts) for item in review.findings]
+            sources = [[source.id for source in item.sources] for item in review.findings]
+            content.update(ascii([review.name, notices, review.answers, findings, sources]).encode())
+            content.update(adapter(list[Document]).dump_json(list(review.documents)))
+        return content.hexdigest()
 
     @cached_property
     def cost_without_cache(self) -> float | None:

@@ -80,7 +80,7 @@ class _CompressedIndex(DocumentIndex):
 
     def __init__(self, index: DocumentIndex) -> None:
         self.show_meta = index.show_meta
-        self._data = zlib.compress(adapter(list[Document]).dump_json(index.documents))
+        self._data = zlib.compress(adapter(list[Document]).dump_json(index.documents), level=1)
 
     @property
     def documents(self) -> list[Document]:  # type: ignore[override]

@@ -18,9 +18,13 @@ Steps = tuple[Any, ...]
 Fields = Mapping[Any, Any]
 """A container's children, by field name, key or index."""
 
+_PLAIN = {str, int, float, bool, list, type(None)}
+
 
 def fields_of(value: object) -> Fields:
     """The named fields of a model, dataclass or dict. Anything else has none."""
+    if type(value) in _PLAIN:  # Most values are, and the tests below are slow.
+        return {}
     if isinstance(value, BaseModel):
         return dict(BaseModel.__iter__(value))  # A subclass may have its own `__iter__`, or a field named `keys`.
     if isinstance(value, Mapping):
