@@ -20,8 +20,6 @@ from ..types.checks import (
     WORKED_OUT,
     CheckFailure,
     CheckReport,
-    Locating,
-    Mending,
     OnFailure,
     Repair,
     Revising,
@@ -186,8 +184,8 @@ class Checking:
             checked.faults = [fault for fault in checked.faults if fault not in told] + self._revealed
 
     async def _check_and_mend(self, number: int) -> Checked:
-        repair, checked = self._steps[number].repair, await self._check(number)
-        if not checked.faults or not isinstance(repair, Mending):
+        repair, checked = self._steps[number].mender, await self._check(number)
+        if not checked.faults or repair is None:
             return checked
         mended = await resolved(repair.mend(self._output, checked.faults, documents=self._caller.prefix.documents))
         if mended != self._output:
@@ -252,8 +250,7 @@ class Checking:
 
 async def locate(caller: Caller, steps: Sequence[CheckStep], output: BaseModel) -> dict[str, list[Span]]:
     """Where the output's verified quotes stand, by the path of their entry. They are looked up even with no check."""
-    checks: list[object] = [step.check for step in steps if step.runs_on(type(output))]
-    locators: list[Locating] = [check for check in checks if isinstance(check, Locating)]
+    locators = [step.locator for step in steps if step.locator and step.runs_on(type(output))]
     if all(isinstance(locator, CitationCheck) and locator.fields != USUAL_FIELDS for locator in locators):
         locators.append(CitationCheck())
     spans: dict[str, list[Span]] = {}

@@ -15,7 +15,7 @@ from typing_extensions import TypeVar
 from ..calls.prefix import Prefix
 from ..citations.check import CitationCheck
 from ..types.actions import Accept, Action
-from ..types.checks import Faults, OnFailure, Repair, Selective
+from ..types.checks import Faults, Locating, Mending, OnFailure, Repair, Selective
 from ..types.citations import USUAL_FIELDS, CitationFields
 from ..types.errors import ArgumentError, require_count, require_hook
 from ..types.failures import Failure
@@ -97,8 +97,17 @@ class CheckStep:
             return "context" in inspect.signature(self.check).parameters
         return False
 
+    @cached_property
+    def locator(self) -> Locating | None:
+        """The check, if it can tell where quotes stand. A test against a protocol is too slow for each answer."""
+        return self.check if isinstance(self.check, Locating) else None
+
+    @cached_property
+    def mender(self) -> Mending | None:
+        return self.repair if isinstance(self.repair, Mending) else None
+
     def runs_on(self, output: type) -> bool:
-        return not isinstance(self.check, Selective) or self.check.applies_to(output)
+        return not hasattr(self.check, "applies_to") or self.runs_on_merge(output)
 
     def runs_on_merge(self, output: type) -> bool:
         """A check that does not say which types it understands was written for the answers."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +12,7 @@ from ..types.checks import CheckFailure
 from ..types.citations import Cited, citations_in
 from ..types.documents import DocumentIndex, Span
 from ..types.sentences import Surroundings, sentence_around
-from ..types.walk import Steps, fields_of, path_of, walk
+from ..types.walk import Steps, fields_of, path_of, with_fields
 
 if TYPE_CHECKING:
     from .run import RunResult
@@ -81,9 +81,7 @@ def output_parts(
     citations: dict[Steps, list[Cited]] = {}
     for cited in citations_in(output, result.citation_fields):
         citations.setdefault(cited.steps, []).append(cited)
-    for steps, node in walk(output):
-        if not (fields := fields_of(node)):
-            continue
+    for steps, _, fields in with_fields(output):
         path, own = path_of(steps), citations.get(steps, [])
         if spans.get(path):
             quotes = [Quote.at(spans[path], result.documents)]
@@ -91,7 +89,7 @@ def output_parts(
             quotes = [Quote(cited.quote or "") for cited in own if cited.has_quote]
         else:
             quotes = [Quote(fault.quote) for fault in faults if fault.quote and fault.path == path]
-        shown_elsewhere = {"source_ids", *(name for cited in own for name in astuple(cited.fields))}
+        shown_elsewhere = {"source_ids", *(name for cited in own for name in (cited.fields.quote, cited.fields.block))}
         if not steps and isinstance(fields.get("found"), bool):
             shown_elsewhere.add("found")
         lines = [

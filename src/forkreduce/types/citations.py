@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from .checks import UNMATCHED, CheckFailure
-from .walk import Steps, declares, fields_of, path_of, walk
+from .walk import Steps, declares, path_of, with_fields
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,7 @@ class Cited(NamedTuple):
 
 def citations_in(value: object, kinds: Sequence[CitationFields], steps: Steps = ()) -> Iterator[Cited]:
     """Every citation of these kinds inside the value, in reading order. `steps` lead to the value itself."""
-    for place, node in walk(value, steps):
-        if isinstance(node, str):
-            continue
-        fields = fields_of(node)
+    for place, _, fields in with_fields(value, steps):
         for kind in kinds:
             if kind.quote in fields and kind.block in fields:
                 yield Cited(place, as_text(fields[kind.quote]), as_text(fields[kind.block]), kind)

@@ -18,14 +18,17 @@ Steps = tuple[Any, ...]
 Fields = Mapping[Any, Any]
 """A container's children, by field name, key or index."""
 
-_PLAIN = {str, int, float, bool, list, type(None)}
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 def fields_of(value: object) -> Fields:
     """The named fields of a model, dataclass or dict. Anything else has none."""
-    if type(value) in _PLAIN:  # Most values are, and the tests below are slow.
+    if type(value) in _SCALARS or type(value) is list:  # Most values are, and the tests below are slow.
         return {}
     if isinstance(value, BaseModel):
+        fields = vars(value)
+        if len(fields) == len(value.__pydantic_fields__) and not value.__pydantic_extra__:
+            return fields
         return dict(BaseModel.__iter__(value))  # A subclass may have its own `__iter__`, or a field named `keys`.
     if isinstance(value, Mapping):
         return value
@@ -48,16 +51,24 @@ def walk(value: object, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
     """Every value inside `value`, itself first, in reading order."""
     yield steps, value
     for step, child in _children(value).items():
-        yield from walk(child, (*steps, step))
+        if type(child) in _SCALARS:
+            yield (*steps, step), child
+        else:
+            yield from walk(child, (*steps, step))
+
+
+def with_fields(value: object, steps: Steps = ()) -> Iterator[tuple[Steps, Any, Fields]]:
+    """The models, dataclasses and dicts inside `value`, each with its fields, in reading order."""
+    if fields := fields_of(value):
+        yield steps, value, fields
+    for step, child in (fields or _children(value)).items():
+        if type(child) not in _SCALARS:
+            yield from with_fields(child, (*steps, step))
 
 
 def entries(value: object, *names: str) -> Iterator[tuple[Steps, Any]]:
-    """The models, dataclasses and dicts inside `value` that have all the named fields."""
-    for steps, node in walk(value):
-        if not isinstance(node, str):
-            fields = fields_of(node)
-            if fields and all(name in fields for name in names):
-                yield steps, node
+    """Those of them that have all the named fields."""
+    return ((steps, node) for steps, node, fields in with_fields(value) if all(name in fields for name in names))
 
 
 def path_of(steps: Steps) -> str:
