@@ -75,13 +75,13 @@ def test_run_sync_twice_with_progress(capsys):
 
 
 async def test_a_folder_reports_every_file_but_hidden_and_lock_files(tmp_path):
-    write(tmp_path, {"b.txt": "Two.", "a.TXT": "One.", "sub/a.txt": "Three.", "x.rtf": "?", "empty.txt": ""})
+    write(tmp_path, {"b.txt": "Two.", "a.TXT": "One.", "sub/a.txt": "Three.", "x.dwg": "?", "empty.txt": ""})
     write(tmp_path, {".DS_Store": "?", "~$b.docx": "?", ".git/c.txt": "?"})
     (tmp_path / "sub" / "loop").symlink_to(tmp_path)
     result = await corpus_of(Script(), [tmp_path, tmp_path / "b.txt", str(tmp_path / "gone.txt")]).run(ask(1))
-    assert list(result.documents) == ["a.TXT", "b.txt", "empty.txt", "sub/a.txt", "x.rtf", "gone.txt"]
+    assert list(result.documents) == ["a.TXT", "b.txt", "empty.txt", "sub/a.txt", "x.dwg", "gone.txt"]
     codes = {name: failure.code for name, failure in result.failures.items()}
-    assert codes == {"empty.txt": "no_text", "x.rtf": "unknown_file_type", "gone.txt": "missing_file"}
+    assert codes == {"empty.txt": "no_text", "x.dwg": "unknown_file_type", "gone.txt": "missing_file"}
     assert not result.complete and result.documents["sub/a.txt"].complete
 
 

@@ -120,6 +120,7 @@ async def test_with_no_bound_calls_take_turns_and_the_log_says_once_how_to_lift_
 @every_api
 async def test_missing_usage_is_estimated_and_charged(sim, cache):
     sim.omit_usage = True
+    sim.bytes_per_token = 3.4 if cache == "markers" else 4
     session = session_on(sim.model(cache), documents=LONG_LEASE, budget=Budget(max_total_tokens=10_000))
     result = await session.map(questions(20)).run()
     assert result.usage.estimated

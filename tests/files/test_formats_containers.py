@@ -11,7 +11,6 @@ from PIL import Image, ImageDraw
 
 from forkreduce import ForkReduceError
 from forkreduce.files import limits, load
-from forkreduce.files.archives import member_names, read_member
 from tests.files.making import text_of
 
 
@@ -146,8 +145,6 @@ def test_names_in_an_archive_are_only_labels():
     clutter = dict.fromkeys(["__MACOSX/._a.txt", "b/.DS_Store", "Thumbs.db", "b/"], "")
     data = packed({"../a.txt": "one", "/a.txt": "two", "b\\c.txt": "three", **clutter})
     assert by_attachment(load(data, name="a.zip")) == {"a.txt": "one", "a (2).txt": "two", "b/c.txt": "three"}
-    assert member_names(io.BytesIO(data)) == ["a.txt", "a (2).txt", "b/c.txt"]
-    assert read_member(io.BytesIO(data), "a (2).txt") == b"two"
 
 
 @pytest.mark.parametrize(("offset", "cause"), [(8, "encrypted"), (16, "damaged"), (24, "damaged")])

@@ -27,19 +27,15 @@ def read_zip(data: bytes) -> Content:
 
 
 @refusing_damage("a zip archive")
-def member_names(file: BinaryIO) -> list[str]:
-    """A label for each file in the archive, in its own order. No two are alike."""
+def list_members(file: BinaryIO) -> dict[str, ZipInfo]:
+    """Each file in the archive, in its own order, under a label that no other has."""
     with ZipFile(file) as archive:
-        return list(_members(archive))
+        return _members(archive)
 
 
 @refusing_damage("a zip archive")
-def read_member(file: BinaryIO, name: str) -> bytes:
-    """The bytes of the file that `member_names` lists under this name."""
+def read_member(file: BinaryIO, entry: ZipInfo) -> bytes:
     with ZipFile(file) as archive:
-        entry = _members(archive).get(name)
-        if entry is None:
-            raise ForkReduceError("It is not in the archive.", code="missing_file")
         return unpack(archive, entry)
 
 

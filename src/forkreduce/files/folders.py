@@ -11,11 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from zipfile import ZipInfo
 
 from ..types.documents import Document
 from ..types.errors import ArgumentError, ForkReduceError
 from ..types.text import clean_text
-from .archives import member_names, read_member
+from .archives import list_members, read_member
 from .loading import opened, read_bytes
 from .readers import suffix_of
 
@@ -36,6 +37,7 @@ class File:
 
     path: Path
     member: str = ""
+    packed: ZipInfo | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.path}/{self.member}" if self.member else str(self.path)
@@ -45,11 +47,11 @@ class File:
         return self.member.rpartition("/")[2] or self.path.name
 
     def read(self) -> bytes:
-        if not self.member:
+        if self.packed is None:
             return read_bytes(self.path, self.name)
         suffix_of(self.name)
         with opened(self.path) as archive:
-            return read_member(archive, self.member)
+            return read_member(archive, self.packed)
 
 
 @dataclass(frozen=True)
@@ -169,15 +171,16 @@ def _listing(path: Path) -> list[str] | None:
 def _in_archive(path: Path, name: str) -> list[Entry]:
     if path.suffix.lower() == ".zip":
         with suppress(ForkReduceError), opened(path) as archive:
-            return [Entry(f"{name}/{member}", File(path, member)) for member in member_names(archive)]
+            members = list_members(archive).items()
+            return [Entry(f"{name}/{member}", File(path, member, packed)) for member, packed in members]
     return []
 
 
 def _size_of(source: File | Document) -> int:
     """Bytes, or 0 where that cannot be told."""
-    with suppress(OSError, ForkReduceError):
+    with suppress(OSError):
         if isinstance(source, File):
-            return len(source.read()) if source.member else source.path.stat().st_size
+            return source.packed.file_size if source.packed else source.path.stat().st_size
     return 0
 
 

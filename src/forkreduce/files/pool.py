@@ -13,6 +13,7 @@ from typing import Protocol, Self
 
 from ..types.documents import Document
 from ..types.errors import ForkReduceError
+from . import ocr
 from .folders import Entry, File
 from .limits import MB
 from .loading import accepted, naming
@@ -51,7 +52,7 @@ class ReaderPool:
         self._started = 0
         self._is_closed = False
         # What is read, and what is listed as unread, depends on the extras.
-        self._extras = "".join(str(int(find_spec(name) is not None)) for name in ("pypdfium2", "rapidocr"))
+        self._extras = f"{find_spec('pypdfium2') is not None:d}{ocr.is_installed():d}"
 
     async def __aenter__(self) -> Self:
         return self
