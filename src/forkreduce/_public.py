@@ -30,7 +30,7 @@ from .types.events import AnswerReady, CallFinished, Event, MergeReady, RoundSta
 from .types.failures import Failure, FailureKind, Issue
 from .types.outputs import Citation, DiscardExplanation, DiscardExplanations, Traced
 from .types.policy import Budget, BudgetReport, Policy, Price
-from .types.query import ContextWarning, Query, QueryResult
+from .types.query import ContextWarning, Query, QueryResult, Stretch
 from .types.reports import ReduceItem, ReduceOutcome, ReduceReport
 from .types.usage import UsageSummary
 
@@ -111,6 +111,7 @@ __all__ = [
     "Session",
     "Span",
     "Store",
+    "Stretch",
     "Traced",
     "UnregisteredOutputError",
     "UsageSummary",

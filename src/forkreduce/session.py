@@ -34,6 +34,7 @@ from .plan.provenance import Provenance, ProvenanceCheck
 from .plan.reducing import Reducing
 from .plan.splitting import SplittingCaller
 from .plan.steps import AcceptUncovered, CoveragePolicy, ReduceStep, named
+from .plan.sweeping import SweepingCaller
 from .stores import Store, StorePlace, open_store
 from .types.documents import Document, DocumentIndex
 from .types.errors import ArgumentError, ForkReduceError, require_argument, require_count
@@ -206,6 +207,7 @@ class Session:
 
     async def run_once(self, query: Query[T]) -> QueryResult[T]:
         """Make one attempt at the query, within the budget. This is what your own executor calls."""
+        require_argument(not query.sweep, "A sweep takes many attempts. Use session.ask.")
         if pending := pending_query():
             return await self.model_caller.attempt(query, pending)
         [query] = self._named([query], self._numbers)
@@ -302,7 +304,8 @@ class SessionFactory:
             return callers[key]
 
         caller = ModelCaller(prefix, self._transport(prefix), settings, next(self._ranks), side_caller)
-        caller.session = Session(self.model, PackingCaller(caller) if settings.pack > 1 else caller, caller)
+        inner = PackingCaller(caller) if settings.pack > 1 else caller
+        caller.session = Session(self.model, SweepingCaller(inner, [caller]), caller)
         return caller.session
 
     def _side_caller(self, output: type[BaseModel], model: Model | str | None, settings: CallSettings) -> Caller:
@@ -339,8 +342,9 @@ class SessionFactory:
         bare = self._single_session(bare_prefix, _without_needless_warmup(quiet, bare_prefix))
         room = int(window.room(self.prefix([], PART_NOTE)) * self._ratio.for_splitting)
         prefixes = [self.prefix(part, PART_NOTE) for part in parts_of(whole.documents, room)]
-        parts = [self._single_session(prefix, quiet).caller for prefix in prefixes]
-        return Session(self.model, SplittingCaller(whole, bare.model_caller, parts, settings), None, len(parts))
+        parts = [self._single_session(prefix, quiet) for prefix in prefixes]
+        inner = SplittingCaller(whole, bare.model_caller, [part.caller for part in parts], settings)
+        return Session(self.model, SweepingCaller(inner, [part.model_caller for part in parts]), None, len(parts))
 
     def _transport(self, prefix: Prefix) -> Transport:
         return LiveTransport(self.model, prefix, self.settings.policy, self._model_settings, self._instrument)

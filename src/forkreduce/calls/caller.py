@@ -79,6 +79,9 @@ class Caller(Protocol):
     def room(self) -> int | None:
         """Tokens that the model's window leaves beside the prefix, where that is known."""
 
+    def transcript(self, query: Query, output: BaseModel) -> list[ModelMessage]:
+        """The messages of a branch in which the model gave this output, for a later query to continue."""
+
 
 SideCallers = Callable[[type[BaseModel], Model | str | None], Caller]
 
@@ -159,6 +162,10 @@ class ModelCaller:
     def room(self) -> int | None:
         window = self.policy.context_limit or self.transport.context_window
         return window and window - self.prefix.ratio.steady_tokens_in(self.prefix.bytes)
+
+    def transcript(self, query: Query, output: BaseModel) -> list[ModelMessage]:
+        reply = self.prefix.response(query, output.model_dump_json(by_alias=True))
+        return [*self.prefix.transcript(query), *closed(reply)]
 
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         return estimate_queries(self, queries, reply_tokens, warm=warm)

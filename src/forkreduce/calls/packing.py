@@ -49,6 +49,9 @@ class PackingCaller:
     def room(self) -> int | None:
         return self._inner.room()
 
+    def transcript(self, query: Query, output: BaseModel) -> list[ModelMessage]:
+        return self._inner.transcript(query, output)
+
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         return self._inner.estimate(queries, reply_tokens, warm=warm)
 

@@ -119,7 +119,8 @@ class _Context:
 class Checking:
     """Takes one result through the plan's checks and repairs.
 
-    `result` is current at every moment, so a hook that raises loses nothing that was paid for.
+    `result` is current at every moment, so a hook that raises loses nothing that was paid for. Faults that `keeps`
+    refuses are another's to report.
     """
 
     def __init__(
@@ -129,8 +130,10 @@ class Checking:
         steps: Sequence[CheckStep],
         result: QueryResult,
         sources: Sources | None = None,
+        keeps: Callable[[CheckFailure], bool] = lambda _: True,
     ) -> None:
         assert result.query is not None
+        self._keeps = keeps
         self._caller = caller
         self._scope = scope
         self._steps = () if result.output is None else steps
@@ -169,6 +172,7 @@ class Checking:
         if known is None or (known.output is not self._output and known.output != self._output):
             earlier = [fault for before in range(number) for fault in (await self._check(before)).faults]
             known = self._checked[number] = await self._runner.run(self._steps[number], self._output, earlier)
+            known.faults = list(filter(self._keeps, known.faults))
         return known
 
     async def _check_and_repair(self, number: int) -> None:
@@ -229,7 +233,7 @@ class Checking:
                 else:
                     failing.append((step.on_failure, fault))
         faults = [fault for _, fault in failing] + self._inherited
-        faults += self._runner.unmatched(self._output, result.spans, faults)
+        faults += filter(self._keeps, self._runner.unmatched(self._output, result.spans, faults))
         action: OnFailure = min(
             (on_failure for on_failure, _ in failing), key=_BY_SEVERITY.index, default="needs_review"
         )

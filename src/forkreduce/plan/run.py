@@ -21,6 +21,7 @@ from .checking import Checking
 from .inputs import Inputs
 from .reducing import Reducing
 from .steps import PlanSteps, RoundState, named
+from .sweep_checking import SweepChecking
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -32,13 +33,13 @@ class _Round:
 
     number: int
     queries: list[Query]
-    checkings: dict[str | None, Checking] = field(default_factory=dict)
+    checkings: dict[str | None, Checking | SweepChecking] = field(default_factory=dict)
     reducing: Reducing | None = None
     hook_calls: list[QueryResult] = field(default_factory=list)
     hook_failures: list[Failure] = field(default_factory=list)
 
     @property
-    def in_order(self) -> list[Checking]:
+    def in_order(self) -> list[Checking | SweepChecking]:
         return [self.checkings[query.id] for query in self.queries if query.id in self.checkings]
 
     @property
@@ -100,7 +101,8 @@ class PlanRun:
                 self._inputs.add_answer(answer)
 
     async def _check_and_filter(self, round: _Round, result: QueryResult) -> None:
-        checking = Checking(self._caller, self._scope, self._steps.checks, result)
+        kind = SweepChecking if result.stretches else Checking
+        checking = kind(self._caller, self._scope, self._steps.checks, result)
         round.checkings[result.query_id] = checking
         await checking.run()
         answer = checking.result

@@ -55,6 +55,9 @@ class SplittingCaller:
     def room(self) -> int | None:
         return self._room
 
+    def transcript(self, query: Query, output: BaseModel) -> list[ModelMessage]:
+        return self._bare.transcript(query, output)
+
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         total = self._bare.estimate([query for query in queries if not _needs_text(query)], reply_tokens, warm=warm)
         if not (plain := [query for query in queries if _needs_text(query)]):

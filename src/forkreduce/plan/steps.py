@@ -24,6 +24,7 @@ from ..types.policy import require_on_failure
 from ..types.query import Query, QueryResult
 from ..types.reports import ReduceReport
 from ..types.walk import declares
+from .inputs import list_field
 from .provenance import Provenance, ProvenanceCheck
 
 if TYPE_CHECKING:
@@ -175,8 +176,21 @@ def named(queries: Sequence[Query[T]], prefix: Prefix, new_id: Callable[[], str]
         if not query.tail.strip():
             raise ArgumentError("A query's tail must not be blank.", code="bad_query")
         prefix.require(query.output)
+        if query.sweep is not None:
+            _require_sweep(query, prefix)
     given = [query.id for query in queries if query.id]
     require_ids(given)
     taken = set(given)
     free_ids = (name for name in iter(new_id, None) if name not in taken)
     return [replace(query, id=query.id or next(free_ids)) for query in queries]
+
+
+def _require_sweep(query: Query, prefix: Prefix) -> None:
+    name, field = query.output.__name__, query.sweep
+    if not isinstance(field, str) or list_field(query.output, field) != field:
+        raise ArgumentError(f"sweep must name a list field of {name}, and {field!r} is none.", code="bad_query")
+    if {"minItems", "maxItems"} & set(prefix.schemas[query.output].json_schema.get("properties", {}).get(field, ())):
+        message = f"{name}.{field} must have no limit on its length, since a stretch can have any number of items."
+        raise ArgumentError(message, code="bad_query")
+    if query.history or not prefix.documents.blocks:
+        raise ArgumentError("A sweep needs documents, and cannot continue a history.", code="bad_query")

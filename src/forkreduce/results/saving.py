@@ -23,7 +23,7 @@ from ..types.citations import CitationFields
 from ..types.documents import Document, DocumentIndex, Span
 from ..types.errors import ForkReduceError
 from ..types.failures import Failure, FailureKind, describe
-from ..types.query import BatchQuery, ContextWarning, Query, QueryResult
+from ..types.query import BatchQuery, ContextWarning, Query, QueryResult, Stretch
 from ..types.reports import ReduceReport
 from ..types.usage import UsageSummary
 from ..types.walk import path_of
@@ -79,6 +79,14 @@ class _SavedQuery(TypedDict):
     meta: _FreeForm
     round: int
     batch: bool
+    sweep: NotRequired[str | None]
+
+
+class _SavedStretch(TypedDict):
+    first: str
+    last: str
+    count: int
+    failure: _Failure
 
 
 class _SavedCall(TypedDict):
@@ -103,7 +111,8 @@ class _SavedCall(TypedDict):
     warmup_ms: float
     warmup_cost: float
     notes: NotRequired[dict[str, str]]
-    """Version 1 lacks it."""
+    """Version 1 lacks it, and the next."""
+    stretches: NotRequired[list[_SavedStretch]]
 
 
 class _SavedRound(TypedDict):
@@ -158,7 +167,8 @@ class _Writer:
     def _content(self, value: Any) -> object:
         if isinstance(value, QueryResult):
             query = value.query and _fields(_SavedQuery, value.query, batch=isinstance(value.query, BatchQuery))
-            return self.dump(_SavedCall, _fields(_SavedCall, value, query=query, spans=list(value.spans.items())))
+            spans, stretches = list(value.spans.items()), [_fields(_SavedStretch, each) for each in value.stretches]
+            return self.dump(_SavedCall, _fields(_SavedCall, value, query=query, spans=spans, stretches=stretches))
         if isinstance(value, Failure):
             return self.dump(_SavedFailure, _fields(_SavedFailure, value))
         if isinstance(value, CheckReport):
@@ -209,6 +219,7 @@ class _Reader:
         if query := fields["query"]:
             kind = BatchQuery if query.pop("batch") else Query
             fields["query"] = kind(**query | {"output": self._types.named(query["output"])})
+        fields["stretches"] = [Stretch(**each) for each in fields.get("stretches", ())]
         return QueryResult(**fields)
 
 

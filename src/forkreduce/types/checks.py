@@ -51,6 +51,9 @@ class CheckReport:
 UNMATCHED = "unmatched_quote"
 """The code of a quote that is not in the documents, where no check of the plan has said so."""
 
+STRETCH_FAILED = "stretch_failed"
+"""The code of a stretch whose items a sweep may lack."""
+
 NOT_CHECKED = CheckFailure("not_checked", "It was not checked.", "$")
 """The fault of an answer whose checks did not finish."""
 

@@ -36,6 +36,8 @@ class Query(Generic[T]):
     meta: dict[str, Any] = field(default_factory=dict)
     """Your own labels. The model does not see them."""
     round: int = 0
+    sweep: str | None = field(default=None, kw_only=True)
+    """A list field of the output, to gather stretch by stretch. Use it where the list can be long."""
 
 
 @dataclass
@@ -54,6 +56,19 @@ class ContextWarning:
     limit: int
     reserve: int
     message: str
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A run of blocks that a sweep asked about."""
+
+    first: str
+    """The id of its first block."""
+    last: str
+    count: int
+    """How many items of the list stand in it."""
+    failure: Failure | None = None
+    """Why it may have more."""
 
 
 @dataclass
@@ -93,6 +108,8 @@ class QueryResult(Generic[T]):
     warmup_cost: float = field(default=0.0, repr=False)
     notes: dict[str, str] = field(default_factory=dict, repr=False)
     """What its checks say that is no fault, by code: `figures_checked`, `confirmed` and `worked_out`."""
+    stretches: list[Stretch] = field(default_factory=list, repr=False)
+    """For a sweep, all its stretches in order, so also those that gave nothing."""
 
     @property
     def status(self) -> Status:
