@@ -29,6 +29,7 @@ _LONG_WAIT = 3.0
 """Seconds of waiting after which the user is told why."""
 _USUAL = Policy()
 _SPREAD = 60
+"""Times `retry_backoff`: the wait between the few tries of a call while every reply is cut."""
 
 
 class Executor(Protocol):
@@ -111,15 +112,8 @@ class LocalExecutor:
         if failure is None or not failure.retryable or failure.attempts == 0:
             return None
         may_wait = silence.seconds <= policy.max_wait
-        if hint := failure.detail.get("retry_after"):
-            # The limits' pause does the waiting. Only a short Retry-After that keeps coming back is lengthened.
-            tries.hints += 1
-            delay = 0.0
-            if tries.hints > _TRUSTED_HINTS:
-                delay = _backoff(policy, tries.hints - _TRUSTED_HINTS, result.query_id)
-            if not pause_for(failure, self.limits.policy):  # Shared limits may allow less than this policy does.
-                delay = max(delay, hint)
-            tries.waited += max(hint, delay)
+        if failure.detail.get("retry_after"):
+            delay = self._hinted_delay(failure, tries)
             return delay if may_wait and tries.waited <= policy.max_wait else None
         if policy.retries and (is_busy(failure) or self._is_outage(failure, silence)):
             delay = self._busy_delay(failure, tries)
@@ -132,6 +126,18 @@ class LocalExecutor:
         if is_cut and self.limits.replies and silence.requests >= FAILURES_BEFORE_STOP:
             return _SPREAD * policy.retry_backoff
         return _backoff(policy, tries.retries, result.query_id) if failure.kind == FailureKind.TRANSPORT else 0.0
+
+    def _hinted_delay(self, failure: Failure, tries: _Tries) -> float:
+        """The limits' pause waits out a Retry-After. Only a short one that keeps coming back is lengthened."""
+        hint: float = failure.detail["retry_after"]
+        tries.hints += 1
+        delay = 0.0
+        if tries.hints > _TRUSTED_HINTS:
+            delay = _backoff(self.policy, tries.hints - _TRUSTED_HINTS, failure.query_id or "")
+        if not pause_for(failure, self.limits.policy):  # Shared limits may allow less than this policy does.
+            delay = max(delay, hint)
+        tries.waited += max(hint, delay)
+        return delay
 
     def _is_outage(self, failure: Failure, silence: Silence) -> bool:
         """A provider that used to answer now takes no connection, or fails every request without billing it."""

@@ -51,5 +51,9 @@ _JOINTS = [
 
 def cuts_qualifier(text: str, offset: int) -> bool:
     start = max(offset - _REACH, 0)
+    # Most quotes start and end with a sentence, where none of the patterns can match.
+    before = text[start:offset].rstrip()
+    if before.endswith((".", ";", ":")) and text[start + len(before) : start + len(before) + 1].isspace():
+        return False
     matches = (match for joint in _JOINTS for match in joint.finditer(text, start, offset + _REACH))
     return any(match.start(1) <= offset <= match.end(1) for match in matches)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -107,8 +107,8 @@ class Evidence:
             return self._by_id(claim)
         if isinstance(claim, QueryResult):
             return _Place(_Output.of(claim))
-        if id(claim) in self._places:
-            return self._places[id(claim)]
+        if place := self._merged_places.get(id(claim)) or self._places.get(id(claim)):
+            return place
         equal = [place for place in self._places.values() if place.value == claim]
         if len({(tuple(self._spans(place)), self._is_sound(place)) for place in equal}) == 1:
             return equal[0]
@@ -123,19 +123,26 @@ class Evidence:
         return _Place(answer, path if path in answer.parts else "$")
 
     @cached_property
-    def _places(self) -> dict[int, _Place]:
-        """Every part of every output, by identity: two equal answers can have different evidence."""
+    def _merged_places(self) -> dict[int, _Place]:
         stages: list[RunResult | RoundRecord] = [self._result, *self._result.rounds]
         merges = [
             _Output(each.merged, each.merged_spans, each.report.check_failures if each.report else ())
             for each in stages
         ]
-        places: dict[int, _Place] = {}
-        for outputs, is_merged in ((merges, True), (self._answers.values(), False)):
-            for output in outputs:
-                for path, (_, part) in output.parts.items() if output.value is not None else ():
-                    places.setdefault(id(part), _Place(output, path, is_merged))
-        return places
+        return _places_in(merges, is_merged=True)
+
+    @cached_property
+    def _places(self) -> dict[int, _Place]:
+        return _places_in(self._answers.values(), is_merged=False) | self._merged_places
+
+
+def _places_in(outputs: Iterable[_Output], *, is_merged: bool) -> dict[int, _Place]:
+    """Every part of these outputs, by identity: two equal answers can have different evidence."""
+    places: dict[int, _Place] = {}
+    for output in outputs:
+        for path, (_, part) in output.parts.items() if output.value is not None else ():
+            places.setdefault(id(part), _Place(output, path, is_merged))
+    return places
 
 
 def _is_container(value: object) -> bool:

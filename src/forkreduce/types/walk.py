@@ -71,6 +71,7 @@ def entries(value: object, *names: str) -> Iterator[tuple[Steps, Any]]:
     return ((steps, node) for steps, node, fields in with_fields(value) if all(name in fields for name in names))
 
 
+@lru_cache(maxsize=4096)
 def path_of(steps: Steps) -> str:
     """Spell steps as `items[2].source`. The root is `$`."""
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
