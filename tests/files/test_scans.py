@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
-from forkreduce.files import load, ocr, ocr_engine
-from forkreduce.files.images import has_writing
-from forkreduce.files.pdf_geometry import Box
-from forkreduce.files.pdf_layout import to_paragraphs
-from forkreduce.files.pdf_ocr import Phrase, Reading, to_page
+from forkreduce.files import load, ocr
+from forkreduce.files.pdf.geometry import Box
+from forkreduce.files.pdf.layout import to_paragraphs
+from forkreduce.files.scans import engine
+from forkreduce.files.scans.images import has_writing
+from forkreduce.files.scans.lines import Phrase, Reading, to_page
 from tests.files.making import (
     FULL_PAGE,
     SAMPLES,
@@ -33,7 +34,7 @@ FEES = [("Service", "Setup", "Monthly"), ("Hosting", "", "400"), ("Support", "25
 
 @pytest.fixture
 def no_engine(monkeypatch):
-    monkeypatch.setattr(ocr_engine, "_engine", lambda: pytest.fail("The OCR engine was started."))
+    monkeypatch.setattr(engine, "_engine", lambda: pytest.fail("The OCR engine was started."))
 
 
 def written(text=CLAUSE, size=(360, 90)):

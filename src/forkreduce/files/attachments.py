@@ -65,7 +65,7 @@ def _read_attachment(attachment: Attachment, name: str, depth: int, totals: _Tot
 def _read_picture(data: bytes, name: str, is_inline: bool) -> Content:
     """A logo or a photograph leaves nothing unread."""
     with needs_extra("files", "Reading a picture"):
-        from .images import has_writing
+        from .scans.images import has_writing
 
     if not has_writing(data):
         # A picture that was sent as a file may be a screenshot of one line that matters.

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .limits import note_progress
-from .pdf_ocr import Reading
+from .scans.lines import Reading
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -24,7 +24,7 @@ def recognise(picture: Image) -> Reading:
     """What a grey picture says. Without the extra, it is unread."""
     if not is_installed():
         return Reading([], [], is_whole=False)
-    from .ocr_reading import read_picture
+    from .scans.reading import read_picture
 
     reading = read_picture(picture)
     note_progress()

@@ -11,22 +11,22 @@ from .content import Content
 # A reader takes a file's bytes and gives its `Content`. Each is imported when it is first needed.
 _READERS = {
     "archives.read_zip": (".zip",),
-    "docx.read_docx": (".docx",),
-    "html.read_html": (".htm", ".html"),
-    "images.read_image": (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"),
-    "mail.read_eml": (".eml",),
-    "mail_outlook.read_msg": (".msg",),
+    "word.reader.read_docx": (".docx",),
+    "html.reader.read_html": (".htm", ".html"),
+    "scans.images.read_image": (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"),
+    "mail.eml.read_eml": (".eml",),
+    "mail.outlook.read_msg": (".msg",),
     "markdown.read_markdown": (".markdown", ".md"),
-    "office.read_office": (".doc", ".docm", ".dotx", ".odt", ".ppsx", ".pptm", ".pptx", ".rtf"),
-    "office.read_spreadsheet": (".ods", ".xls", ".xlsm", ".xlsx"),
-    "pdf.read_pdf": (".pdf",),
+    "office.reader.read_office": (".doc", ".docm", ".dotx", ".odt", ".ppsx", ".pptm", ".pptx", ".rtf"),
+    "office.reader.read_spreadsheet": (".ods", ".xls", ".xlsm", ".xlsx"),
+    "pdf.reader.read_pdf": (".pdf",),
     "tables.read_csv": (".csv", ".tsv"),
     "text.read_text": (".txt",),
 }
 _BY_SUFFIX = {suffix: reader for reader, suffixes in _READERS.items() for suffix in suffixes}
 
 SUFFIXES = tuple(sorted(_BY_SUFFIX))
-PICTURE_SUFFIXES = _READERS["images.read_image"]
+PICTURE_SUFFIXES = _READERS["scans.images.read_image"]
 
 
 def suffix_of(name: str) -> str:
@@ -43,7 +43,7 @@ def read_content(data: bytes, name: str) -> Content:
     suffix = suffix_of(name)
     if not data:
         raise ForkReduceError("It is empty.", code="no_text")
-    module, function = _BY_SUFFIX[suffix].split(".")
+    module, function = _BY_SUFFIX[suffix].rsplit(".", 1)
     try:
         with needs_extra("files", f"Reading a {suffix} file"):
             content: Content = getattr(import_module(f".{module}", __package__), function)(data)

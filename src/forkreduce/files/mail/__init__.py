@@ -1,0 +1,1 @@
+"""Reading mail and its attachments."""

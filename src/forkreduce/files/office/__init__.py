@@ -1,0 +1,1 @@
+"""Reading spreadsheets, slides, and the older and open word-processor formats."""

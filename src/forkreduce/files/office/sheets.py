@@ -1,0 +1,168 @@
+"""Excel workbooks. anydoc reads the cells that show, and this adds or notes what it passes over."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import PurePosixPath
+from struct import unpack_from
+from xml.etree.ElementTree import Element, SubElement
+
+from olefile import OleFileIO
+
+from ..content import Attachment, Content, Paragraph
+from ..markup import integer, struck
+from .package import Package, shown_text
+from .text import COMMENTS, converted, name_only_sheet
+
+_HIDDEN_CELLS = "Hidden rows or columns were left out."
+_STRUCK_CELLS = "It has struck-out cells, which were read like the others."
+_CHARTS = "Its charts were left out."
+_TRUE = ("1", "true")
+# Excel writes these formats out. Programs that make workbooks give only the number, and mean dollars.
+_CURRENCIES = {5: '"$"#,##0_);\\("$"#,##0\\)', 7: '"$"#,##0.00_);\\("$"#,##0.00\\)'}
+_CURRENCIES |= {6: _CURRENCIES[5], 8: _CURRENCIES[7]}
+
+# The records of an .xls file, from Microsoft's [MS-XLS] specification.
+_SHEET, _ROW, _COLUMNS, _FONT, _OBJECT = 0x85, 0x208, 0x7D, 0x31, 0x5D
+_OBJECT_NOTES = {0x05: _CHARTS, 0x19: COMMENTS}
+_DRAWINGS, _CONTINUED, _TEXT_BOX = 0xEB, 0x3C, 0x06
+# A picture's record: its type, its length, one or two identifiers and a flag, and then the file.
+_PICTURE = re.compile(rb"[\x1d\x1e]\xf0(....)(?:.{17}|.{33})(?=\x89PNG|\xff\xd8\xff)", re.DOTALL)
+_METAFILE = re.compile(rb"[\x40\x50]\x3d\x1a\xf0|[\x60\x70]\x21\x1b\xf0")
+
+
+def read_workbook(data: bytes) -> Content:
+    return _read_xlsx(data) if data.startswith(b"PK") else _read_xls(data)
+
+
+def _read_xlsx(data: bytes) -> Content:
+    package = Package(data)
+    workbook = package.linked("", "officeDocument")[0]
+    beside = Content()
+    names = []
+    for sheet, part in package.listed(workbook, "sheet"):
+        name = sheet.get("name", "")
+        if sheet.get("state", "visible") == "visible":
+            names.append(name)
+            _mark_struck_words(package.xml(part))
+            _inspect_cells(package.xml(part), name, beside)
+            _read_beside_cells(package, part, name, beside)
+        else:
+            beside.notes.append(f"The hidden sheet {name} was left out.")
+    for part in package.linked(workbook, "styles"):
+        _add_currencies(package.xml(part))
+        if any(map(_is_struck, package.xml(part).iterfind("{*}fonts/*"))):
+            beside.notes.append(_STRUCK_CELLS)
+    for part in package.linked(workbook, "sharedStrings"):
+        _mark_struck_words(package.xml(part))
+
+    content = converted(package.packed(), "xlsx")
+    name_only_sheet(content, "".join(names[:1]))
+    content.paragraphs += beside.paragraphs
+    content.attachments += beside.attachments
+    content.unread_parts += beside.unread_parts
+    content.notes += dict.fromkeys(beside.notes)
+    return content
+
+
+def _inspect_cells(sheet: Element, name: str, beside: Content) -> None:
+    lines = [*sheet.iterfind("*/{*}row"), *sheet.iterfind("*/{*}col")]
+    if any(line.get("hidden") in _TRUE for line in lines):
+        beside.notes.append(_HIDDEN_CELLS)
+    # A formula whose result is text may rightly give none.
+    cells = [cell for cell in sheet.iterfind("*/*/{*}c/{*}f/..") if cell.get("t") not in ("str", "inlineStr")]
+    unsaved = [cell for cell in cells if not cell.findtext("{*}v")]
+    for cell in unsaved:
+        cell[:] = []
+        cell.set("t", "str")
+        SubElement(cell, cell.tag.removesuffix("c") + "v").text = "[formula with no saved value]"
+    if unsaved:
+        beside.unread_parts.append(
+            f"The sheet {name} has formulas with no saved value. Open it in a spreadsheet program and save it again."
+        )
+
+
+def _is_struck(font: Element) -> bool:
+    return any(strike.get("val", "1") in _TRUE for strike in font.iterfind(".//{*}strike"))
+
+
+def _mark_struck_words(part: Element) -> None:
+    for run in filter(_is_struck, part.iterfind(".//{*}r")):
+        for text in run.iterfind("{*}t"):
+            text.text = struck(text.text or "")
+
+
+def _read_beside_cells(package: Package, sheet: str, name: str, beside: Content) -> None:
+    texts = []
+    for part in package.linked(sheet, "comments"):
+        comments = package.xml(part).iterfind(".//{*}comment")
+        texts += [f"Comment on {comment.get('ref')}: {shown_text(comment)}" for comment in comments]
+    for part in package.linked(sheet, "drawing"):
+        texts += filter(None, map(shown_text, package.xml(part).iterfind(".//{*}sp")))
+        for picture in dict.fromkeys(package.linked(part, "image")):
+            beside.attachments.append(Attachment(PurePosixPath(picture).name, package.read(picture), is_inline=True))
+        if package.linked(part, "chart"):
+            beside.notes.append(_CHARTS)
+    for part in package.linked(sheet, "package") + package.linked(sheet, "oleObject"):
+        beside.attachments.append(Attachment(PurePosixPath(part).name, package.read(part)))
+    if texts:
+        heading = f"{name}: comments and text boxes"
+        beside.paragraphs += [Paragraph(heading, heading=heading), *map(Paragraph, texts)]
+
+
+def _add_currencies(styles: Element) -> None:
+    namespace = styles.tag.removesuffix("styleSheet")
+    formats = styles.find(f"{namespace}numFmts")
+    if formats is None:
+        styles.insert(0, formats := Element(f"{namespace}numFmts"))
+    written = {integer(each.get("numFmtId"), 0) for each in formats}
+    for number in _CURRENCIES.keys() - written:
+        SubElement(formats, f"{namespace}numFmt", numFmtId=str(number), formatCode=_CURRENCIES[number])
+
+
+def _read_xls(data: bytes) -> Content:
+    content = converted(data, "xlsx")
+    names, notes, unread = [], [], []
+    drawings = bytearray()
+    for kind, record in _records(data):
+        if kind == _DRAWINGS:
+            drawings += record
+        elif kind == _SHEET and record[4] & 0x3:
+            notes.append(f"The hidden sheet {_sheet_name(record)} was left out.")
+        elif kind == _SHEET:
+            names.append(_sheet_name(record))
+        elif (kind == _ROW and record[12] & 0x20) or (kind == _COLUMNS and record[8] & 0x1):
+            notes.append(_HIDDEN_CELLS)
+        elif kind == _FONT and record[2] & 0x8:
+            notes.append(_STRUCK_CELLS)
+        elif kind == _OBJECT:
+            notes.append(_OBJECT_NOTES.get(record[4], ""))
+            if record[4] == _TEXT_BOX:
+                unread.append("A text box was not read.")
+    for number, found in enumerate(_PICTURE.finditer(drawings), 1):
+        picture = bytes(drawings[found.end() : found.end(1) + int.from_bytes(found[1], "little")])
+        suffix = ".png" if picture.startswith(b"\x89PNG") else ".jpg"
+        content.attachments.append(Attachment(f"picture {number}{suffix}", picture, is_inline=True))
+    if _METAFILE.search(drawings):
+        unread.append("A drawing or an embedded object was not read.")
+    name_only_sheet(content, "".join(names[:1]))
+    content.notes += filter(None, dict.fromkeys(notes))
+    content.unread_parts += dict.fromkeys(unread)
+    return content
+
+
+def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
+    stream = OleFileIO(BytesIO(data)).openstream("Workbook").read()
+    at = kind = 0
+    while at + 4 <= len(stream):
+        code, size = unpack_from("<HH", stream, at)
+        if (kind, code) != (_DRAWINGS, _CONTINUED):
+            kind = code
+        yield kind, stream[at + 4 : at + 4 + size]
+        at += 4 + size
+
+
+def _sheet_name(record: bytes) -> str:
+    return record[8:].decode("utf-16-le" if record[7] & 0x1 else "latin-1", errors="replace")

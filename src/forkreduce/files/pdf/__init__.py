@@ -1,0 +1,1 @@
+"""Reading PDF files as their pages look."""

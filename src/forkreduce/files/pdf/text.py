@@ -1,0 +1,216 @@
+"""A PDF page's lines of text with their boxes, through pdfium."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import re
+from collections import Counter
+from dataclasses import replace
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+from pypdfium2 import raw
+
+from ..markup import raised
+from ..symbols import symbol
+from .bidi import RIGHT_TO_LEFT, in_logical_order, runs_backwards
+from .geometry import Box, Line, box_around, joined
+from .hidden import Unseen
+from .strikes import Strikes, with_strikes
+
+# Stands in for a hidden letter, so that the others keep their positions. It counts as white space.
+_GONE = "\u2029"
+# pdfium gives a hyphen at a line's end as U+0002, with no line break after it.
+_LINE = re.compile(r"[^\s\x02](?:[^\r\n\x02]*[^\s\x02])?\x02?|\x02")
+_SPACE = re.compile(r"\s+")
+_LEFT_OUT = re.compile(rf"\s*{_GONE}\s*")
+_NUMBER = re.compile(r"[A-Za-z%\d][-−\d.,]*\d")
+_SYMBOL = re.compile("[\uf020-\uf0ff¨ýþ]")
+_NARROW = re.compile("[iltfrjI.,:]")
+_GAP_BETWEEN_FIGURES = 0.4
+_WIDE_GAP = 0.7  # of the type's height; a space takes about a quarter
+
+
+class PageText:
+    """The letters of a page. Boxes are turned by `quarters`, so that most of the text is upright."""
+
+    def __init__(self, page: pdfium.PdfTextPage, unseen: Unseen) -> None:
+        self._handle = page.raw
+        self._rect = raw.FS_RECTF()
+        self._font_name = ctypes.create_string_buffer(128)
+        self._ocr = unseen.ocr
+        text = _letters(page)
+        self.has_hidden = any(text[index].isalnum() for index in unseen.hidden)
+        if unseen.hidden:
+            text = "".join(_GONE if index in unseen.hidden else letter for index, letter in enumerate(text))
+        self.quarters = self._usual_turn(text)
+        self._hidden = [self._box(index) for index in unseen.hidden]
+        text = _SYMBOL.sub(self._as_tick, text)
+        self._text: str = _NUMBER.sub(self._with_superscripts, text)
+
+    def lines(self, strikes: Strikes, rules: list[Box], fields: list[Box]) -> list[Line]:
+        walls = [rule for rule in rules if rule.height > max(rule.width, 4)]
+        return [self._line(*match.span(), strikes, walls, fields) for match in _LINE.finditer(self._text)]
+
+    def _line(self, start: int, end: int, strikes: Strikes, walls: list[Box], fields: list[Box]) -> Line:
+        line = self._piece(start, end, strikes, fields)
+        if RIGHT_TO_LEFT.search(line.text):
+            return self._right_to_left(line, start, end, walls)
+        spans = self._spans(start, end, line, walls + [edge for box in fields for edge in _sides(box)])
+        if len(spans) == 1:
+            return line
+        return replace(line, is_value=False, parts=tuple(self._piece(*span, strikes, fields) for span in spans))
+
+    def _piece(self, start: int, end: int, strikes: Strikes, fields: list[Box]) -> Line:
+        # A space may be one that pdfium added, which has no size or font.
+        centre = (start + end) // 2
+        samples = (start, centre - self._text[centre].isspace(), end - 1)
+        first, middle, last = map(self._box, samples)
+        box = first.around(last)
+        upright = self._is_upright(start)
+        text = self._text[start:end].replace("\x02", "-")
+        if upright and (rules := strikes.through(box)):
+            text = with_strikes(text, [self._box(index) for index in range(start, end)], rules)
+        if _GONE in text:
+            text = _LEFT_OUT.sub(" ", text)
+        is_in_field = any(field.grown(3).holds(box._replace(bottom=box.y, top=box.y)) for field in fields)
+        is_correction = any(map(box.holds_centre_of, self._hidden))
+        return Line(
+            text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
+            box,
+            sorted((first.height, middle.height, last.height))[1],
+            upright,
+            bold=all(map(self._is_bold, samples)),
+            is_ocr=start in self._ocr or end - 1 in self._ocr,
+            is_value=is_in_field or is_correction,
+        )
+
+    def _spans(self, start: int, end: int, line: Line, walls: list[Box]) -> list[tuple[int, int]]:
+        """Divide a line at its wide gaps, and where a rule runs between two words."""
+        crossing = [wall.x for wall in walls if wall.bottom < line.box.y < wall.top]
+        # This runs for every word, so an ordinary space is passed over with as little work as can be.
+        least, most = -2 * line.size, _GAP_BETWEEN_FIGURES * line.size
+        measure, handle, rect = raw.FPDFText_GetLooseCharBox, self._handle, self._rect
+        is_plain = line.upright and not (self.quarters or crossing)
+        spans = []
+        piece_start = start
+        for space in _SPACE.finditer(self._text, start, end):
+            piece_end, after = space.span()
+            if is_plain:
+                measure(handle, piece_end - 1, rect)
+                edge = rect.right
+                measure(handle, after, rect)
+                if least < rect.left - edge < most:
+                    continue
+            if self._are_apart(piece_end - 1, after, line, crossing):
+                spans.append((piece_start, piece_end))
+                piece_start = after
+        return [*spans, (piece_start, end)]
+
+    def _are_apart(self, before: int, after: int, line: Line, crossing: list[float]) -> bool:
+        one, two = self._box(before), self._box(after)
+        if not line.upright:
+            return not one.shares_width(two) or self._is_upright(after)
+        gap = two.left - one.right
+        if gap < -2 * line.size or any(one.right - 1 <= x <= two.left + 1 for x in crossing):
+            return True
+        # Typewritten lines are justified with extra spaces.
+        if self._text[before].isdigit() and self._text[after].isdigit():
+            return gap > _GAP_BETWEEN_FIGURES * line.size and gap > 1.5 * self._pitch(before, one)
+        return gap > _WIDE_GAP * line.size and gap > 2.5 * self._pitch(before, one)
+
+    def _pitch(self, index: int, letter: Box) -> float:
+        """The width of every letter, if the font of this one has only one."""
+        start = self._text.rfind("\n", 0, index) + 1
+        narrow = _NARROW.search(self._text, start)
+        if not narrow:
+            return 0
+        box = self._box(narrow.start())
+        if box.width > 0.45 * box.height and abs(box.width - letter.width) < 0.1 * box.width:
+            return box.width
+        return 0
+
+    def _right_to_left(self, line: Line, start: int, end: int, walls: list[Box]) -> Line:
+        letters = [(self._text[index], self._box(index)) for index in range(start, end) if self._text[index] != _GONE]
+        letters = sorted((letter for letter in letters if letter[1].height), key=lambda letter: letter[1].x)
+        if not (letters and line.upright):
+            return line
+        crossing = [wall.x for wall in walls if wall.bottom < line.box.y < wall.top]
+        groups = [letters[:1]]
+        for letter, box in letters[1:]:
+            last = groups[-1][-1][1]
+            if box.left - last.right > _WIDE_GAP * line.size or any(last.x < x < box.x for x in crossing):
+                groups.append([])
+            groups[-1].append((letter, box))
+        if runs_backwards(line.text):
+            groups.reverse()
+        pieces = [
+            replace(line, text=text, box=box_around(box for _, box in group))
+            for group in groups
+            if (text := in_logical_order(group))
+        ]
+        return joined(pieces or [line])
+
+    def _box(self, index: int) -> Box:
+        rect = self._rect
+        raw.FPDFText_GetLooseCharBox(self._handle, index, rect)
+        box = Box(rect.left, rect.bottom, rect.right, rect.top)
+        return box.turned(self.quarters) if self.quarters else box
+
+    def _usual_turn(self, text: str) -> int:
+        samples = [index for index in range(0, len(text), len(text) // 25 + 1) if not text[index].isspace()]
+        angles = (raw.FPDFText_GetCharAngle(self._handle, index) for index in samples)
+        turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles)
+        return next((turn for turn, count in turns.items() if count > 0.7 * len(samples)), 0)
+
+    def _is_upright(self, index: int) -> bool:
+        angle = (raw.FPDFText_GetCharAngle(self._handle, index) - self.quarters * math.pi / 2) % math.tau
+        return not 0.5 < angle < 5.8  # italics count as a slight angle
+
+    def _font(self, index: int) -> bytes:
+        self._font_name.value = b""
+        raw.FPDFText_GetFontInfo(self._handle, index, self._font_name, len(self._font_name), None)
+        return self._font_name.value.lower()
+
+    def _is_bold(self, index: int) -> bool:
+        return b"bold" in self._font(index)
+
+    def _as_tick(self, letter: re.Match[str]) -> str:
+        """Word draws its check boxes with the letters of a font of symbols."""
+        if font := re.search(rb"wingdings\W?(\d?)", self._font(letter.start())):
+            shown = symbol(f"Wingdings {font[1].decode()}".strip(), ord(letter[0]))
+            if shown in "☐☒☑✗✓":
+                return shown
+        return letter[0]
+
+    def _with_superscripts(self, number: re.Match[str]) -> str:
+        """Keep an exponent or a footnote mark from reading as the last digit of a number or a word."""
+        first = self._box(number.start())
+
+        def is_raised(offset: int) -> bool:
+            box = self._box(number.start() + offset)
+            is_above = box.height < 0.85 * first.height and box.bottom > first.bottom + 0.2 * first.height
+            return is_above and self._is_upright(number.start())
+
+        end = len(number[0])
+        while end > 1 and is_raised(end - 1):
+            end -= 1
+        return number[0][:end] + raised(number[0][end:])
+
+
+def _sides(box: Box) -> tuple[Box, Box]:
+    return box._replace(right=box.left), box._replace(left=box.right)
+
+
+def _letters(page: pdfium.PdfTextPage) -> str:
+    """The page's text, in which a position names a box on the page."""
+    handle, count = page.raw, page.count_chars()
+
+    def letter(index: int) -> str:
+        return chr(min(raw.FPDFText_GetUnicode(handle, index), 0x10FFFF))
+
+    # Asking for all of it at once is far quicker, but leaves out control characters and masks hyphens.
+    text: str = page.get_text_range(errors="replace")
+    if len(text) != count or max(text, default="") > "\ufffe":
+        return "".join(map(letter, range(count)))
+    return re.sub("[\ufffd\ufffe]", lambda mark: letter(mark.start()), text)

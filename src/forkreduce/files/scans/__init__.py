@@ -1,0 +1,1 @@
+"""Finding writing in pictures, and reading it with OCR."""

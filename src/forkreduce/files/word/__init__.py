@@ -1,0 +1,1 @@
+"""Reading .docx files, with the standard library alone."""
