@@ -32,6 +32,7 @@ from .types.documents import Document
 from .types.errors import ForkReduceError, require_hook
 from .types.estimate import Estimate
 from .types.failures import Failure, failure_from
+from .types.schema_outputs import JsonSchema, Output, output_type
 from .types.text import some_of
 
 T = TypeVar("T", bound=BaseModel, default=BaseModel)
@@ -63,7 +64,7 @@ class Corpus:
         model: Model | str,
         paths: Paths,
         *,
-        outputs: Sequence[type[BaseModel]],
+        outputs: Sequence[Output],
         partial: bool = False,
         **options: Unpack[Options],
     ) -> None:
@@ -80,7 +81,7 @@ class Corpus:
         self,
         recipe: Recipe[T, R],
         *,
-        reduce: type[M] | None = None,
+        reduce: type[M] | JsonSchema | None = None,
         reduce_instructions: str = "",
         progress: bool = False,
     ) -> CorpusResult[T, R, M]:
@@ -92,7 +93,7 @@ class Corpus:
         self,
         recipe: Recipe[T, R],
         *,
-        reduce: type[M] | None = None,
+        reduce: type[M] | JsonSchema | None = None,
         reduce_instructions: str = "",
         progress: bool = False,
     ) -> CorpusResult[T, R, M]:
@@ -104,7 +105,7 @@ class Corpus:
         self,
         recipe: Recipe[T, R],
         *,
-        reduce: type[M] | None = None,
+        reduce: type[M] | JsonSchema | None = None,
         reduce_instructions: str = "",
         progress: bool = False,
     ) -> Stream[DocumentReady[T, R] | CorpusFinished[T, R, M]]:
@@ -116,13 +117,13 @@ class Corpus:
 
         return cast(Stream[DocumentReady[T, R] | CorpusFinished[T, R, M]], Stream(events))
 
-    def estimate(self, recipe: Recipe, *, reduce: type[BaseModel] | None = None, answer_tokens: int = 150) -> Estimate:
+    def estimate(self, recipe: Recipe, *, reduce: Output | None = None, answer_tokens: int = 150) -> Estimate:
         """Calls, tokens and dollars for the whole. Every file is read, and no model call is made."""
         return run_blocking(self._prepare(recipe, reduce, "").estimate(answer_tokens))
 
-    def _prepare(self, recipe: Recipe, reduce: type[BaseModel] | None, instructions: str) -> _CorpusRun:
+    def _prepare(self, recipe: Recipe, reduce: Output | None, instructions: str) -> _CorpusRun:
         require_hook(recipe, "A recipe", "__call__")
-        step = None if reduce is None else merge_step(reduce, instructions, self._factory.bare_prefix)
+        step = None if reduce is None else merge_step(output_type(reduce), instructions, self._factory.bare_prefix)
         return _CorpusRun(self._factory, self._documents, self._partial, recipe, step)
 
 

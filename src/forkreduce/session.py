@@ -41,8 +41,10 @@ from .types.errors import ArgumentError, ForkReduceError, require_argument, requ
 from .types.policy import Policy, lowest_budget
 from .types.query import Query, QueryResult
 from .types.reports import ReduceOutcome
+from .types.schema_outputs import JsonSchema, Output, output_type, output_types
 
 T = TypeVar("T", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel, default=Any)
 
 Oversize = Literal["warn", "split"]
 
@@ -73,7 +75,7 @@ def build(
     model: Model | str,
     *,
     documents: Source | Iterable[Source],
-    outputs: Sequence[type[BaseModel]],
+    outputs: Sequence[Output],
     **options: Unpack[Options],
 ) -> Session:
     """Freeze a prefix that every query of the session shares. No model call is made.
@@ -81,7 +83,7 @@ def build(
     Args:
         model: A Pydantic AI model, or a model string such as `"anthropic:claude-sonnet-4-6"`.
         documents: Text, a Block, a Document or a Path, or a list of those.
-        outputs: Every type that a query, a reduce or a follow-up will ask for.
+        outputs: Every type that a query, a reduce or a follow-up will ask for: a model class, or a JSON schema.
         instructions: What the model is told before the documents.
         output_mode: `"tools"` by default, or `"prompted"` on a model that cannot take tools.
         policy: Concurrency, retries and the budget.
@@ -177,7 +179,7 @@ class Session:
         self,
         items: Iterable[Any],
         *,
-        output: type[T],
+        output: type[M] | JsonSchema,
         instructions: str = "",
         check: ProvenanceCheck | None = None,
         max_batch: int = 200,
@@ -185,13 +187,18 @@ class Session:
         max_rounds: int = 3,
         id_of: Callable[[Any], str] | None = None,
         round_index: int = 0,
-    ) -> ReduceOutcome[T]:
+    ) -> ReduceOutcome[M]:
         """Merge any values now, outside a plan. The arguments are those of `Plan.reduce`.
 
         An item's id is that of its `ReduceItem` or `QueryResult`, or else `id_of(item)`, its `id` field or its place.
         """
         step = ReduceStep(
-            output, instructions, check or Provenance(), max_batch, coverage or AcceptUncovered(), max_rounds
+            output_type(output),
+            instructions,
+            check or Provenance(),
+            max_batch,
+            coverage or AcceptUncovered(),
+            max_rounds,
         )
         scope = RunScope()
         inputs = Inputs.of_items(items, id_of)
@@ -203,7 +210,7 @@ class Session:
             scope.report_to_parent(reducing.calls + scope.hook_calls, reducing.failures + scope.hook_failures)
         if scope.error:
             raise scope.error
-        return cast(ReduceOutcome[T], reducing.outcome())
+        return cast(ReduceOutcome[M], reducing.outcome())
 
     async def run_once(self, query: Query[T]) -> QueryResult[T]:
         """Make one attempt at the query, within the budget. This is what your own executor calls."""
@@ -229,7 +236,7 @@ class SessionFactory:
         self,
         model: Model | str,
         *,
-        outputs: Sequence[type[BaseModel]],
+        outputs: Sequence[Output],
         instructions: str = "",
         output_mode: OutputMode | None = None,
         policy: Policy | None = None,
@@ -247,11 +254,10 @@ class SessionFactory:
         require_count("pack", pack)
         require_argument(oversize in ("warn", "split"), 'oversize must be "warn" or "split".')
         require_argument(isinstance(instructions, str), "instructions must be text.")
-        require_argument(not isinstance(outputs, type), "outputs must be a list of types.")
         self.model = resolve_model(model)
         self._ratio = TokenRatio(member.model_name for member in members(self.model))
         self.instructions = instructions
-        self.outputs = tuple(outputs)
+        self.outputs = output_types(outputs)
         self._output_mode: OutputMode = output_mode or ("tools" if takes_tools(self.model) else "prompted")
         self._model_settings = dict(model_settings or {})
         self._show_meta = (show_meta,) if isinstance(show_meta, str) else tuple(show_meta)

@@ -1,8 +1,9 @@
 """Pins the API's types. Strict mypy reads this file, and fails on an ignore that is not needed."""
 
-from typing import assert_type
+from typing import Any, assert_type
 
 from pydantic import BaseModel
+from pydantic_ai import StructuredDict
 
 from forkreduce import CitationCheck, CitationRepair, Plan, Query, QueryResult, RunResult, Session, Span, Traced
 
@@ -22,6 +23,13 @@ def review(session: Session) -> Plan[Clause, Summary]:
     plan.redcue(output=Summary)  # type: ignore[attr-defined]
     plan.check(CitationCheck(), on_failure="ignore")  # type: ignore[arg-type]
     return plan.check(CitationCheck(), repair=CitationRepair()).filter(lambda c: c.text).reduce(output=Summary)
+
+
+async def use_schemas(session: Session, schema: dict[str, Any]) -> None:
+    assert_type(await session.ask(Query("Term?", schema)), QueryResult[Any])
+    assert_type(session.map([Query("Term?", StructuredDict(schema))]).reduce(output=schema), Plan[Any, Any])
+    assert_type(session.map([Query("Term?", Clause)]).reduce(output=StructuredDict(schema)), Plan[Clause, Any])
+    Query("Term?", int)  # type: ignore[type-var]
 
 
 async def use(session: Session) -> None:

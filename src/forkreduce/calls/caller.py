@@ -22,6 +22,7 @@ from ..types.events import CallFinished
 from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permanent
 from ..types.policy import Policy
 from ..types.query import BatchQuery, Query, QueryResult
+from ..types.schema_outputs import output_json
 from ..types.usage import LOST, UNDISCOUNTED
 from .backlog import Backlog
 from .errors import REPLY_LOST
@@ -164,7 +165,7 @@ class ModelCaller:
         return window and window - self.prefix.ratio.steady_tokens_in(self.prefix.bytes)
 
     def transcript(self, query: Query, output: BaseModel) -> list[ModelMessage]:
-        reply = self.prefix.response(query, output.model_dump_json(by_alias=True))
+        reply = self.prefix.response(query, output_json(output, by_alias=True))
         return [*self.prefix.transcript(query), *closed(reply)]
 
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:

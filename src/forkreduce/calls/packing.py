@@ -20,6 +20,7 @@ from ..types.failures import TOO_LARGE, FailureKind
 from ..types.listing import labelled
 from ..types.outputs import PlainText
 from ..types.query import BatchQuery, Query, QueryResult
+from ..types.walk import fields_of
 from .scope import RunScope
 from .transport import Reply
 
@@ -114,7 +115,7 @@ class _Packing:
 
     async def _unpack(self, query: Query, pack: QueryResult) -> None:
         """Take the query's answer out of the pack and store it as its own reply, or else ask it alone."""
-        answers = getattr(pack.output, "answers", ())
+        answers = fields_of(pack.output).get("answers", ())
         own = [entry for entry in answers if isinstance(entry, dict) and entry.get("id") == query.id]
         if len(own) == 1:
             reply = Reply(self._caller.prefix.response(query, json.dumps(own[0].get("output"))), replayed=True)

@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 
 from ..types.failures import Failure, describe, invalid, permanent
 from ..types.outputs import PlainText
+from ..types.schema_outputs import field_names
 from ..types.schemas import OutputSchema
 from ..types.walk import path_of
 from .json_text import distinct, is_json, json_in, with_strings_decoded
@@ -23,6 +24,7 @@ _FENCED = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL)
 # In plain text the tag counts only on a line of its own, since an answer may well mention it.
 _END_OF_REASONING = re.compile(r"^</think>[ \t]*$\s*", re.MULTILINE)
 _ERRORS_SHOWN = 8
+_LONGEST_ERROR = 2000
 # Servers have words of their own for a reply that they broke off, which Pydantic AI passes on unmapped.
 _ENDINGS: dict[FinishReason, re.Pattern[str]] = {
     "length": re.compile(r"length|max_\w*tokens|window"),
@@ -69,7 +71,9 @@ def _validate(payload: str, output: type[T]) -> T | Failure:
     except ValidationError as error:
         if decoded := with_strings_decoded(payload, error):
             return _validate(decoded, output)
-        faults = [f"{path_of(fault['loc'])}: {fault['msg']}" for fault in error.errors()[:_ERRORS_SHOWN]]
+        faults = [
+            f"{path_of(fault['loc'])}: {fault['msg'][:_LONGEST_ERROR]}" for fault in error.errors()[:_ERRORS_SHOWN]
+        ]
         return invalid("validation", f"The reply is not a valid {output.__name__}. {'; '.join(faults)}")
     except ModelRetry as error:
         return invalid("validation", error.message)
@@ -140,4 +144,4 @@ def _is_unrelated(payload: str, output: type[BaseModel], schema: OutputSchema) -
     properties = schema.json_schema.get("properties")
     if not (value and properties and isinstance(value, dict)):
         return False
-    return value.keys().isdisjoint([*properties, *output.model_fields])
+    return value.keys().isdisjoint([*properties, *field_names(output)])

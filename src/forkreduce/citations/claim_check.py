@@ -64,7 +64,7 @@ class ClaimCheck:
         kinds = context.citation_fields if context else (USUAL_FIELDS,)
         sources = context.sources if context else {}
         citations = list(citations_in(output, kinds))
-        kind: type = type(output)
+        kind: type = context.query.output if context and isinstance(output, dict) else type(output)
         if not (citations or sources or any(fields.declared_by(kind) for fields in kinds)):
             return []
         if context:
@@ -87,6 +87,22 @@ class ClaimCheck:
             name = next((step for step in reversed(steps) if isinstance(step, str)), "")
             if not _NOT_CLAIMS.search(name) and not any(step in self.ignore for step in steps):
                 yield steps, value
+
+
+def _could_cite(output: object, citations: Sequence[Cited]) -> Iterator[Steps]:
+    """The entries that have room for a citation. A dict has no type, so it is compared with those that do cite."""
+    routes = {_route(each.steps[:depth]) for each in citations for depth in range(len(each.steps) + 1)}
+    holders = {route[-1] for each in citations if (route := _route(each.steps))}
+    for steps, node in walk(output):
+        if isinstance(node, BaseModel) and citations and citations[0].fields.declared_by(type(node)):
+            yield steps
+        is_schema_entry = isinstance(output, dict) and isinstance(node, dict)
+        if is_schema_entry and (_route(steps) in routes or not holders.isdisjoint(node)):
+            yield steps
+
+
+def _route(steps: Steps) -> Steps:
+    return tuple(step for step in steps if isinstance(step, str))
 
 
 Claim = str | int | float | Decimal | datetime.date
@@ -120,13 +136,7 @@ class _Evidence:
             behind = [(asked.partition("\nChoices: ")[0], value) for asked, value in behind]
             cited.append((steps, [value for _, value in values_in(behind)]))
         # An entry whose list of citations is empty must not borrow those of its neighbours.
-        for steps, node in walk(output):
-            if (
-                steps
-                and isinstance(node, BaseModel)
-                and any(each.fields.declared_by(type(node)) for each in citations[:1])
-            ):
-                cited.append((steps, []))
+        cited += [(steps, []) for steps in _could_cite(output, citations) if steps]
         around = partial(_figures_around, citations, documents)
         evidence = {(): cls(bool(sources), question, around)}
         for steps, values in cited:

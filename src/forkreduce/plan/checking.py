@@ -163,7 +163,7 @@ class Checking:
         checked = [await self._check(number) for number in range(len(self._steps))]
         was_repaired = bool(self._repairs) or self._output is not original
         self.result = replace(self.result, output=stamped(self._output, self.result.round))
-        self.result.spans = await locate(self._caller, self._steps, self._output)
+        self.result.spans = await locate(self._caller, self._steps, self._output, self.result.output_type)
         self._conclude(checked, was_repaired)
 
     async def _check(self, number: int) -> Checked:
@@ -252,9 +252,9 @@ class Checking:
             )
 
 
-async def locate(caller: Caller, steps: Sequence[CheckStep], output: BaseModel) -> dict[str, list[Span]]:
+async def locate(caller: Caller, steps: Sequence[CheckStep], output: BaseModel, kind: type) -> dict[str, list[Span]]:
     """Where the output's verified quotes stand, by the path of their entry. They are looked up even with no check."""
-    locators = [step.locator for step in steps if step.locator and step.runs_on(type(output))]
+    locators = [step.locator for step in steps if step.locator and step.runs_on(kind)]
     if all(isinstance(locator, CitationCheck) and locator.fields != USUAL_FIELDS for locator in locators):
         locators.append(CitationCheck())
     spans: dict[str, list[Span]] = {}

@@ -10,6 +10,7 @@ from ..citations.second_look import SecondLook
 from ..types.estimate import Estimate
 from ..types.outputs import SupportVerdict
 from ..types.query import BatchQuery, Query
+from ..types.schema_outputs import field_names
 from .inputs import list_field
 from .prompts import reduce_tail
 from .provenance import Input
@@ -35,7 +36,7 @@ def estimate_plan(caller: Caller, steps: PlanSteps, queries: Sequence[Query], an
 
 def estimate_reduce(caller: Caller, step: ReduceStep, inputs: list[Input], answer_tokens: int) -> Estimate:
     """Level by level, in the batches that the run would make."""
-    has_rows = any(list_field(step.output, name) for name in step.output.model_fields if name != "source_ids")
+    has_rows = any(list_field(step.output, name) for name in field_names(step.output) if name != "source_ids")
     total = Estimate().assuming(f"a merge is as long as {'half its inputs' if has_rows else 'an answer'}")
     while True:
         batches, rows = batches_of(inputs, step.max_batch, caller.room()), 0

@@ -6,8 +6,6 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
-from pydantic import BaseModel
-
 from ..calls.waiting import resolved
 from ..types.actions import Accept, Action, Drop, Fail
 from ..types.citations import USUAL_FIELDS
@@ -16,6 +14,7 @@ from ..types.failures import permanent
 from ..types.listing import require_ids
 from ..types.outputs import cited_ids
 from ..types.query import Query
+from ..types.schema_outputs import Output, SchemaType, field_names, output_type
 from ..types.walk import declares, fields_of, walk
 from .provenance import one_line_json
 from .steps import RoundState
@@ -76,8 +75,8 @@ class GapFill:
     It asks once for each scope, for a list of leads, and then once for each new lead.
     """
 
-    lead_output: type[BaseModel]
-    item_output: type[BaseModel]
+    lead_output: Output
+    item_output: Output
     scopes: Sequence[Scope] | None = None
     instructions: str = _INSTRUCTIONS
     policy: LeadPolicy | None = None
@@ -89,11 +88,14 @@ class GapFill:
     def __post_init__(self) -> None:
         require_hook(self.policy or AcceptLeads(), "A lead policy", "decide")
         require_ids([scope.name for scope in self.scopes or ()])
-        name = getattr(self.lead_output, "__name__", repr(self.lead_output))
-        members = {*getattr(self.lead_output, "model_fields", ()), *dir(self.lead_output)}
+        lead_type = output_type(self.lead_output)
+        name = getattr(lead_type, "__name__", repr(lead_type))
+        members = set(field_names(lead_type))
+        if not isinstance(lead_type, SchemaType):
+            members.update(dir(lead_type))
         if not self.lead_items and not {"leads", "items"} & members:
             raise ArgumentError(f"{name} needs a field named leads or items, or GapFill needs lead_items.")
-        if not self.lead_position and not declares(self.lead_output, USUAL_FIELDS.block):
+        if not self.lead_position and not declares(lead_type, USUAL_FIELDS.block):
             raise ArgumentError(f"The leads in {name} need a block_id, or GapFill needs lead_position.")
 
     async def __call__(self, state: RoundState, session: Session) -> list[Query]:
@@ -148,6 +150,8 @@ class GapFill:
     async def _leads_in(self, output: object) -> Iterable[object]:
         if self.lead_items:
             return await resolved(self.lead_items(output))
+        if isinstance(output, dict):
+            return output.get("leads", output.get("items")) or ()
         return getattr(output, "leads", getattr(output, "items", None)) or ()
 
     async def _placed(self, values: Sequence[object], blocks: Collection[str], state: RoundState) -> list[_Lead]:

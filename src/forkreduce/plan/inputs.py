@@ -13,6 +13,7 @@ from ..types.errors import ArgumentError
 from ..types.listing import require_ids
 from ..types.query import QueryResult
 from ..types.reports import ReduceItem, ReduceReport
+from ..types.schema_outputs import SchemaType
 from ..types.walk import fields_of, is_within, updated
 from .provenance import Input, one_line_json
 
@@ -63,7 +64,7 @@ class Inputs:
             self.failed[answer.query_id] = _question(answer)
         elif answer.filtered:
             self.filtered.append(answer.query_id)
-        elif name := list_field(type(answer.output), self._each):
+        elif name := list_field(answer.output_type, self._each):
             self._add_entries(answer, name)
         elif answer.dropped:
             self.dropped.append(answer.query_id)
@@ -74,7 +75,7 @@ class Inputs:
         """What is left of the output after its checks, or None."""
         if answer.status == "failed" or not answer.dropped:
             return None if answer.failure else answer.output
-        name = list_field(type(answer.output), self._each)
+        name = list_field(answer.output_type, self._each)
         sound = [entry for _, entry, faulty in _entries(answer, name) if not faulty] if name else []
         return updated(answer.output, {name: sound}) if sound else None
 
@@ -113,7 +114,7 @@ class Inputs:
 
 def _entries(answer: QueryResult, name: str) -> list[tuple[str, object, bool]]:
     """Each entry with its path, and whether it is at fault. A fault outside the entries is a fault of them all."""
-    found = {f"{name}[{number}]": entry for number, entry in enumerate(getattr(answer.output, name) or ())}
+    found = {f"{name}[{number}]": entry for number, entry in enumerate(fields_of(answer.output).get(name) or ())}
     faults = [failure.path for failure in answer.check_failures]
     general = any(not fault.startswith(f"{name}[") for fault in faults)
     return [(path, entry, general or any(is_within(f, path) for f in faults)) for path, entry in found.items()]
@@ -123,11 +124,20 @@ def list_field(output: type[Any], each: str | None) -> str | None:
     """The field whose entries are inputs. `"items"` also means a type's only list of models, whatever its name."""
     if each is None:
         return None
-    lists = {name: item for name, field in output.model_fields.items() if (item := _item_type(field.annotation))}
+    lists = _lists_in(output)
     if each in lists:
         return each
-    of_models = [name for name, item in lists.items() if isinstance(item, type) and issubclass(item, BaseModel)]
+    of_models = [name for name, holds_models in lists.items() if holds_models]
     return of_models[0] if each == "items" and len(of_models) == 1 else None
+
+
+def _lists_in(output: type[Any]) -> dict[str, bool]:
+    """The type's list fields, each with whether its entries have fields of their own."""
+    if isinstance(output, SchemaType):
+        shapes = {name: output.shape.field(name) for name in output.shape.names}
+        return {name: bool(shape.item().names) for name, shape in shapes.items() if "array" in shape.types}
+    items = {name: _item_type(field.annotation) for name, field in output.model_fields.items()}
+    return {name: isinstance(item, type) and issubclass(item, BaseModel) for name, item in items.items() if item}
 
 
 def _item_type(annotation: object) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from ..types.outputs import cited_ids
-from ..types.walk import fields_of, updated
+from ..types.walk import fields_of, names_in, updated
 from .provenance import Merge, holds_rows, is_traced
 
 
@@ -39,7 +39,7 @@ def without_rows_citing(output: object, ids: Collection[str]) -> Merge | None:
 
 def _row_lists(outputs: Sequence[object]) -> dict[str, type]:
     """The top-level fields that hold traced entries, and whether each is a list or a tuple. None counts as empty."""
-    columns = {name: [fields_of(output)[name] for output in outputs] for name in fields_of(outputs[0])}
+    columns = {name: [fields_of(output).get(name) for output in outputs] for name in names_in(outputs)}
     return {
         name: next(type(value) for value in values if value)
         for name, values in columns.items()
@@ -48,4 +48,4 @@ def _row_lists(outputs: Sequence[object]) -> dict[str, type]:
 
 
 def _rows(output: object, name: str) -> Iterable[object]:
-    return fields_of(output)[name] or ()
+    return fields_of(output).get(name) or ()

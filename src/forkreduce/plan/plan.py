@@ -22,6 +22,7 @@ from ..types.estimate import Estimate
 from ..types.events import Event, RunFinished
 from ..types.outputs import SupportVerdict
 from ..types.query import Query
+from ..types.schema_outputs import JsonSchema, output_type
 from .estimating import estimate_plan
 from .gapfill import GapFill
 from .inputs import list_field
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound=BaseModel, covariant=True, default=BaseModel)
 R = TypeVar("R", covariant=True, default=object)
-M = TypeVar("M", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel, default=Any)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Plan(Generic[T, R]):
     def reduce(
         self,
         *,
-        output: type[M],
+        output: type[M] | JsonSchema,
         instructions: str = "",
         check: ProvenanceCheck | None = None,
         max_batch: int = 200,
@@ -91,7 +92,13 @@ class Plan(Generic[T, R]):
         if self.steps.reduce:
             raise ArgumentError("A plan has one reduce. Use session.reduce to merge its result again.")
         step = ReduceStep(
-            output, instructions, check or Provenance(), max_batch, coverage or AcceptUncovered(), max_rounds, each
+            output_type(output),
+            instructions,
+            check or Provenance(),
+            max_batch,
+            coverage or AcceptUncovered(),
+            max_rounds,
+            each,
         )
         return self._with(reduce=step.validated(self.session.caller.prefix))
 
@@ -102,8 +109,8 @@ class Plan(Generic[T, R]):
         require_count("max_rounds", max_rounds)
         require_hook(fn, "A follow-up", "__call__")
         if isinstance(fn, GapFill):
-            self.session.caller.prefix.require(fn.lead_output)
-            self.session.caller.prefix.require(fn.item_output)
+            self.session.caller.prefix.require(output_type(fn.lead_output))
+            self.session.caller.prefix.require(output_type(fn.item_output))
         return self._with(follow_up=fn, max_rounds=max_rounds)
 
     def estimate(self, *, answer_tokens: int = 150) -> Estimate:
@@ -165,5 +172,5 @@ class Plan(Generic[T, R]):
         types = list(dict.fromkeys(query.output for query in self.queries))
         follow_up = self.steps.follow_up
         if isinstance(follow_up, GapFill):
-            return [*types, follow_up.item_output]
+            return [*types, output_type(follow_up.item_output)]
         return [*types, *self.session.caller.prefix.outputs] if follow_up else types

@@ -133,7 +133,7 @@ class Reducing:
         else:
             shown = set(self.merge.origins)
             report = ReduceReport([name for name in ids if name in shown], [n for n in ids if n not in shown], [])
-        self.spans = await locate(self._caller, self._tree.checks, output)
+        self.spans = await locate(self._caller, self._tree.checks, output, self._step.output)
         self.report = replace(
             self._inputs.with_gaps(report),
             invalid_refs=list(dict.fromkeys([*self._invalid_refs, *report.invalid_refs])),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
@@ -21,6 +22,7 @@ from ..types.estimate import Estimate
 from ..types.failures import Failure
 from ..types.outputs import PlainText
 from ..types.query import BatchQuery, Query, QueryResult
+from ..types.schema_outputs import output_json
 from .estimating import estimate_reduce, stand_in
 from .prompts import combine_request, keep_quotes_hint
 from .provenance import Input
@@ -124,15 +126,15 @@ class SplittingCaller:
         reply = next(message for message in reversed(combining.messages) if isinstance(message, ModelResponse))
         payload = reply.tool_calls[0].args_as_json_str() if reply.tool_calls else reply.text or ""
         # The answer may have come inside prose, which cannot be a tool call's arguments.
-        if combining.output and query.output is not PlainText and not is_json(payload):
-            payload = combining.output.model_dump_json(by_alias=True)
+        if combining.output is not None and query.output is not PlainText and not is_json(payload):
+            payload = output_json(combining.output, by_alias=True)
         return [*self._bare.prefix.transcript(query), *closed(self._bare.prefix.response(query, payload))]
 
     def _failed(
         self, query: Query, failure: Failure, parts: Sequence[QueryResult], calls: Sequence[QueryResult]
     ) -> QueryResult:
         """What the parts said is paid for, so it stays on the failure."""
-        said = [part.output and part.output.model_dump(mode="json") for part in parts]
+        said = [json.loads(output_json(part.output)) for part in parts]
         failure = replace(failure, detail={**failure.detail, "part_answers": said})
         return replace(self._bare.unsent(query, failure), prefix_hash=self.prefix.hash).charged_with(calls)
 

@@ -121,7 +121,7 @@ class SweepChecking:
         output = with_items(self._output, self._field, [item.value for item, _ in entries])
         faults = [self._moved(fault, number) for number, (_, own) in enumerate(entries) for fault in own]
         faults += [*rest.result.check_failures, *self._swept.check_failures]
-        spans = await locate(self._caller, self._steps, output)
+        spans = await locate(self._caller, self._steps, output, self.result.output_type)
         faults += unmatched_quotes(output, spans, self._scope.citation_fields, faults)
         results = [checking.result for checking in checkings or [rest]]
         notes = {code: note for code, note in results[0].notes.items() if all(code in each.notes for each in results)}

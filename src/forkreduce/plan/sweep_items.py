@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from ..citations.check import CitationCheck
 from ..types.citations import CitationFields, citations_in
 from ..types.documents import DocumentIndex
-from ..types.walk import fields_of, updated
+from ..types.walk import fields_of, names_in, updated
 
 
 class Item(NamedTuple):
@@ -105,7 +105,7 @@ def joined_output(replies: Sequence[Listed], field: str, values: Sequence[object
     """The output with the whole list. Its other lists are joined too, and any other field takes its first value."""
     outputs = [reply.output for reply in sorted(replies, key=lambda reply: (not reply.items, reply.blocks.start))]
     changes: dict[str, object] = {}
-    for name in fields_of(outputs[0]):
+    for name in names_in(outputs):
         said = [value for output in outputs if (value := fields_of(output).get(name))]
         if said and all(isinstance(value, list) for value in said):
             changes[name] = list({repr(entry): entry for value in said for entry in value}.values())

@@ -17,6 +17,7 @@ from ..types.documents import Block, Document, DocumentIndex, Span
 from ..types.failures import Failure, Issue
 from ..types.query import QueryResult
 from ..types.reports import FAILED_INPUT, UNVERIFIED_INPUT, ReduceReport
+from ..types.schema_outputs import Output
 from ..types.usage import UsageSummary
 from ..types.walk import fields_of, walk
 from .issues import issue_of
@@ -192,7 +193,7 @@ class CorpusResult(Generic[T, R, M]):
         write_private(path, corpus_to_json(self))
 
     @staticmethod
-    def load(path: str | os.PathLike[str], *, outputs: Sequence[type[BaseModel]]) -> CorpusResult[Any, Any, Any]:
+    def load(path: str | os.PathLike[str], *, outputs: Sequence[Output]) -> CorpusResult[Any, Any, Any]:
         """The result that `save` wrote. `outputs` gives the types that it holds."""
         from .saving import corpus_from_json
 

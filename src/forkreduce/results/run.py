@@ -19,6 +19,7 @@ from ..types.errors import ForkReduceError
 from ..types.failures import Failure, Issue
 from ..types.query import ContextWarning, QueryResult
 from ..types.reports import ReduceReport
+from ..types.schema_outputs import Output
 from ..types.usage import UsageSummary
 from .evidence import Evidence
 from .issues import issues_of
@@ -148,14 +149,14 @@ class RunResult(Generic[T, R]):
         write_private(path, [self.to_json().encode()])
 
     @staticmethod
-    def from_json(text: str | bytes, *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:
+    def from_json(text: str | bytes, *, outputs: Sequence[Output]) -> RunResult[Any, Any]:
         """The result that `to_json` wrote. `outputs` gives the types that it holds, as for `build`."""
         from .saving import result_from_json
 
         return result_from_json(text, outputs)
 
     @staticmethod
-    def load(path: str | os.PathLike[str], *, outputs: Sequence[type[BaseModel]]) -> RunResult[Any, Any]:
+    def load(path: str | os.PathLike[str], *, outputs: Sequence[Output]) -> RunResult[Any, Any]:
         """The result that `save` wrote."""
         return read_saved(path, lambda content: RunResult.from_json(content, outputs=outputs))
 

@@ -25,6 +25,7 @@ from ..types.errors import ForkReduceError
 from ..types.failures import Failure, FailureKind, describe
 from ..types.query import BatchQuery, ContextWarning, Query, QueryResult, Stretch
 from ..types.reports import ReduceReport
+from ..types.schema_outputs import Output
 from ..types.usage import UsageSummary
 from ..types.walk import path_of
 from .corpus import CorpusResult, DocumentResult
@@ -186,7 +187,7 @@ def _fields(form: type, value: object, **converted: object) -> dict[str, object]
 class _Reader:
     """Reads the tables, in an order in which each row refers only to those before it."""
 
-    def __init__(self, data: Json, outputs: Sequence[type[BaseModel]]) -> None:
+    def __init__(self, data: Json, outputs: Sequence[Output]) -> None:
         self._types = OutputTypes(outputs)
         self.documents = DocumentIndex(self.load(list[Document], data["documents"]), data["show_meta"])
         self._messages = dict(enumerate(read_messages(data, self.documents)))
@@ -240,7 +241,7 @@ def result_to_data(result: RunResult) -> Json:
     }
 
 
-def result_from_data(data: Json, outputs: Sequence[type[BaseModel]]) -> RunResult:
+def result_from_data(data: Json, outputs: Sequence[Output]) -> RunResult:
     """The result that `result_to_data` gave, in this release or an earlier one."""
     require_format(data, _RESULT, _VERSION)
     with _reporting_damage():
@@ -258,7 +259,7 @@ def result_to_json(result: RunResult) -> bytes:
         return json_bytes(result_to_data(result))
 
 
-def result_from_json(text: str | bytes, outputs: Sequence[type[BaseModel]]) -> RunResult:
+def result_from_json(text: str | bytes, outputs: Sequence[Output]) -> RunResult:
     with _collector_paused(), _reporting_damage():
         return result_from_data(json.loads(text), outputs)
 
@@ -268,7 +269,7 @@ def document_to_data(document: DocumentResult) -> Json:
     return {"name": document.name, "failure": dump_failure(document.failure), "result": result}
 
 
-def document_from_data(data: Json, outputs: Sequence[type[BaseModel]]) -> DocumentResult:
+def document_from_data(data: Json, outputs: Sequence[Output]) -> DocumentResult:
     result = None if data["result"] is None else result_from_data(data["result"], outputs)
     return DocumentResult(data["name"], result, load_failure(data["failure"]))
 
@@ -290,7 +291,7 @@ def corpus_to_json(result: CorpusResult) -> Iterator[bytes]:
     yield b"]}"
 
 
-def corpus_from_json(text: str | bytes, outputs: Sequence[type[BaseModel]]) -> CorpusResult:
+def corpus_from_json(text: str | bytes, outputs: Sequence[Output]) -> CorpusResult:
     with _reporting_damage():
         data = json.loads(text)
         require_format(data, _CORPUS, _VERSION)

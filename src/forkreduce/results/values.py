@@ -20,6 +20,7 @@ from pydantic import AnyHttpUrl, AnyUrl, BaseModel, ConfigDict, HttpUrl, TypeAda
 from ..types.errors import ArgumentError, ForkReduceError
 from ..types.failures import Failure
 from ..types.outputs import DiscardExplanations, PlainText, SupportVerdict
+from ..types.schema_outputs import Output, SchemaType, output_types
 from ..types.walk import fields_of, path_of, schema_nodes
 
 Json = dict[str, Any]
@@ -55,11 +56,13 @@ def load_failure(data: object) -> Failure | None:
     return failure
 
 
-def dump_output(output: BaseModel) -> Json:
+def dump_output(output: BaseModel | Json) -> Json:
     """The output's own JSON where that validates back to an equal value, and otherwise its exact state.
 
     A validator may change a value each time it runs, and a merge that lost an invented id may break a constraint.
     """
+    if isinstance(output, dict):
+        return {"dict": tagged(output)}
     kind = type(output)
     with suppress(Exception):
         text = output.model_dump_json(by_alias=False, round_trip=True, warnings=False)
@@ -71,12 +74,13 @@ def dump_output(output: BaseModel) -> Json:
 class OutputTypes:
     """The only classes that loading makes. A name in a file is looked up here, and is never imported."""
 
-    def __init__(self, outputs: Sequence[type[BaseModel]]) -> None:
-        if not isinstance(outputs, list | tuple | set) or not all(map(_is_model, outputs)):
-            raise ArgumentError("outputs must be a list of BaseModel subclasses.", code="bad_outputs")
+    def __init__(self, outputs: Sequence[Output]) -> None:
+        types = output_types(outputs) if isinstance(outputs, list | tuple | set) else None
+        if types is None or not all(_is_model(kind) or isinstance(kind, SchemaType) for kind in types):
+            raise ArgumentError("outputs must be a list of BaseModel subclasses or JSON schemas.", code="bad_outputs")
         own = (PlainText, DiscardExplanations, SupportVerdict)
-        self._outputs: Types = {kind.__name__: kind for kind in (*own, *outputs)}
-        self.inner = {name: kind for output in outputs for name, kind in _classes_in(output).items()}
+        self._outputs: Types = {kind.__name__: kind for kind in (*own, *types)}
+        self.inner = {name: kind for output in filter(_is_model, types) for name, kind in _classes_in(output).items()}
 
     def named(self, name: str) -> type[BaseModel]:
         if name not in self._outputs:
@@ -85,6 +89,8 @@ class OutputTypes:
         return kind
 
     def load(self, data: Json) -> object:
+        if "dict" in data:
+            return untagged(data["dict"], {})
         kind = self.named(data["type"])
         if "state" in data:
             return untagged(data["state"], _classes_in(kind))

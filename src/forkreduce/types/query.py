@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any, Generic, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, overload
 
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelMessage
@@ -15,6 +15,7 @@ from typing_extensions import TypeVar
 from .checks import CheckFailure
 from .documents import Span
 from .failures import Failure
+from .schema_outputs import JsonSchema, output_type
 
 T = TypeVar("T", bound=BaseModel, covariant=True, default=BaseModel)
 
@@ -28,7 +29,7 @@ class Query(Generic[T]):
     tail: str
     """The text that follows the prefix."""
     output: type[T]
-    """The type of the answer. It must be one of the session's `outputs`."""
+    """The type of the answer, or its JSON schema. It must be one of the session's `outputs`."""
     id: str | None = None
     """Its name in the result. Queries without one are numbered `q1`, `q2` and so on."""
     history: Sequence[ModelMessage] | None = field(default=None, repr=False)
@@ -38,6 +39,37 @@ class Query(Generic[T]):
     round: int = 0
     sweep: str | None = field(default=None, kw_only=True)
     """A list field of the output, to gather stretch by stretch. Use it where the list can be long."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __init__(
+            self,
+            tail: str,
+            output: type[T],
+            id: str | None = None,
+            history: Sequence[ModelMessage] | None = None,
+            meta: dict[str, Any] = ...,
+            round: int = 0,
+            *,
+            sweep: str | None = None,
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: Query[Any],
+            tail: str,
+            output: JsonSchema,
+            id: str | None = None,
+            history: Sequence[ModelMessage] | None = None,
+            meta: dict[str, Any] = ...,
+            round: int = 0,
+            *,
+            sweep: str | None = None,
+        ) -> None: ...
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+
+    def __post_init__(self) -> None:
+        self.output = output_type(self.output)
 
 
 @dataclass
@@ -110,6 +142,11 @@ class QueryResult(Generic[T]):
     """What its checks say that is no fault, by code: `figures_checked`, `confirmed` and `worked_out`."""
     stretches: list[Stretch] = field(default_factory=list, repr=False)
     """For a sweep, all its stretches in order, so also those that gave nothing."""
+
+    @property
+    def output_type(self) -> type[Any]:
+        """The type of its output. A dict does not know its schema, so that comes from the query."""
+        return self.query.output if self.query and isinstance(self.output, dict) else type(self.output)
 
     @property
     def status(self) -> Status:

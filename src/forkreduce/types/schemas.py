@@ -13,6 +13,7 @@ from pydantic import BaseModel, PydanticUserError, SkipValidation, create_model
 from pydantic_ai.tools import GenerateToolJsonSchema, ToolDefinition
 
 from .errors import ArgumentError
+from .schema_outputs import SchemaType, schema_pack
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,11 @@ class OutputSchema:
 
     @staticmethod
     def of(output: object) -> OutputSchema:
+        if isinstance(output, SchemaType):
+            return _described(output.__name__, output.model_json_schema())
         if not (isinstance(output, type) and issubclass(output, BaseModel)):
-            raise ArgumentError(f"An output must be a BaseModel subclass, not {output!r}.", code="bad_outputs")
+            message = f"An output must be a BaseModel subclass or a JSON schema, not {output!r}."
+            raise ArgumentError(message, code="bad_outputs")
         try:
             return _schema_of(output)
         except PydanticUserError as error:
@@ -47,15 +51,23 @@ def _schema_of(output: type[BaseModel]) -> OutputSchema:
     schema = output.model_json_schema(schema_generator=GenerateToolJsonSchema)
     if "$ref" in schema:  # A recursive type: providers want an object at the top.
         schema = {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}
+    return _described(output.__name__, schema)
+
+
+def _described(class_name: str, schema: dict[str, Any]) -> OutputSchema:
     text = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", output.__name__)[:64]
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", class_name)[:64]
     description = schema.pop("description", "") or f"Give the reply as {name}."
     return OutputSchema(name, description, schema, text)
 
 
-@lru_cache(maxsize=256)
-def pack_of(output: type[BaseModel]) -> type[BaseModel]:
+def pack_of(output: type[Any]) -> type[BaseModel]:
     """The reply to several questions at once. Its entries are validated one by one, so a bad one spoils no other."""
+    return schema_pack(output) if isinstance(output, SchemaType) else _model_pack(output)
+
+
+@lru_cache(maxsize=256)
+def _model_pack(output: type[BaseModel]) -> type[BaseModel]:
     entry = create_model(f"{output.__name__}Entry", id=str, output=output)
     answers: Any = GenericAlias(list, (Annotated[entry, SkipValidation],))
     doc = "The answers to several questions, one entry for each id."

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
+
+from .schema_outputs import SchemaType
 
 T = TypeVar("T")
 
@@ -35,6 +37,11 @@ def fields_of(value: object) -> Fields:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return {}
+
+
+def names_in(values: Iterable[object]) -> list[Any]:
+    """The fields that any of the values has, since a dict may leave some out."""
+    return list(dict.fromkeys(name for value in values for name in fields_of(value)))
 
 
 def _children(value: object) -> Fields:
@@ -114,9 +121,15 @@ def schema_nodes(output: type) -> list[dict[str, Any]]:
     return [node for _, node in walk(TypeAdapter(output).core_schema) if isinstance(node, dict)]
 
 
-@lru_cache(maxsize=1024)
 def declares(output: type, *names: str) -> bool:
     """Whether a value of this type can hold an entry with all the named fields."""
+    if isinstance(output, SchemaType):
+        return any(fields.issuperset(names) for fields in output.objects)
+    return _class_declares(output, *names)
+
+
+@lru_cache(maxsize=1024)
+def _class_declares(output: type, *names: str) -> bool:
     return any(set(names) <= _field_names(node) for node in schema_nodes(output))
 
 

@@ -10,7 +10,6 @@ from datetime import timedelta
 from typing import Any, Generic, TypedDict, Unpack, cast, overload
 from uuid import uuid4
 
-from pydantic import BaseModel
 from temporalio import exceptions
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -29,6 +28,7 @@ from ...types.errors import ArgumentError, ForkReduceError, require_argument
 from ...types.estimate import cost_text
 from ...types.failures import failure_from
 from ...types.policy import Budget
+from ...types.schema_outputs import Output, output_type, output_types
 from .records import (
     CANCELLED,
     DRAINING,
@@ -45,7 +45,7 @@ from .worker import stored_document, stored_documents
 from .workflow import MEMO, AdmitWorkflow, RunWorkflow
 
 R = TypeVar("R", covariant=True)
-Outputs = Sequence[type[BaseModel]]
+Outputs = Sequence[Output]
 
 TASK_QUEUE = "forkreduce"
 
@@ -190,7 +190,7 @@ async def start_run(
     corpus: Paths,
     store: StorePlace,
     outputs: Outputs,
-    reduce: type[BaseModel] | None = None,
+    reduce: Output | None = None,
     reduce_instructions: str = "",
     partial: bool = False,
     **options: Unpack[_Common],
@@ -209,7 +209,7 @@ async def start_run(
     instructions: str = "",
     budget: Budget | None = None,
     strict: bool = False,
-    reduce: type[BaseModel] | None = None,
+    reduce: Output | None = None,
     reduce_instructions: str = "",
     partial: bool = False,
     task_queue: str = TASK_QUEUE,
@@ -251,9 +251,9 @@ async def start_run(
         instructions=instructions,
         budget=budget,
         strict=strict,
-        reduce=reduce.__name__ if reduce else None,
+        reduce=None if reduce is None else output_type(reduce).__name__,
         reduce_instructions=reduce_instructions,
-        outputs=[output.__name__ for output in outputs],
+        outputs=[output.__name__ for output in output_types(outputs)],
         names=[file.name for file in files] or None,
         admission=Admission(),
         originals={numbers[file.name]: numbers[file.duplicate_of] for file in files if file.duplicate_of},

@@ -9,7 +9,6 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Unpack
 
-from pydantic import BaseModel
 from pydantic_ai.models import Model
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -21,6 +20,7 @@ from ...plan.plan import Plan
 from ...session import Options, SessionFactory
 from ...types.errors import ArgumentError, ForkReduceError, require_argument, require_hook
 from ...types.policy import lowest_budget
+from ...types.schema_outputs import Output
 from .heartbeat import with_heartbeats
 from .records import CANCELLED, Admission, DocumentDone, RunEntries
 from .worker import WorkerRun
@@ -46,7 +46,7 @@ class ForkReducePlugin(SimplePlugin):
     """
 
     def __init__(
-        self, model: Model | str, *, recipes: Recipes, outputs: Sequence[type[BaseModel]], **options: Unpack[Options]
+        self, model: Model | str, *, recipes: Recipes, outputs: Sequence[Output], **options: Unpack[Options]
     ) -> None:
         if not isinstance(recipes, Mapping) or not recipes:
             raise ArgumentError('recipes must map names to functions, as in {"review": review}.', code="bad_recipe")

@@ -26,6 +26,7 @@ from ...types.errors import ForkReduceError
 from ...types.failures import Failure, describe, permanent
 from ...types.policy import Policy
 from ...types.query import Query, QueryResult
+from ...types.schema_outputs import output_json
 from . import registry
 from .heartbeat import with_heartbeats
 from .retry_hints import SharedPause
@@ -200,7 +201,7 @@ async def _output(session: Session, payload: QueryActivityInput, result: QueryRe
     transcript = json_bytes(_dump_branch(session.caller.prefix, result.messages)).decode()
     ref = await _stored(f"{activity_id(payload.prefix_hash, payload.query_id)}:{digest(transcript)[:16]}", transcript)
     return QueryActivityOutput(
-        *(payload.query_id, payload.prefix_hash, result.output.model_dump_json(), payload.output_name),
+        *(payload.query_id, payload.prefix_hash, output_json(result.output), payload.output_name),
         *(result.cache_hit_tokens, result.attempts, ref, transcript if ref is None else None),
     )
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 
-from pydantic import BaseModel
 from pydantic_ai.usage import RunUsage
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -32,6 +31,7 @@ from ...types.errors import ArgumentError, ForkReduceError
 from ...types.events import Event
 from ...types.failures import Failure, failure_from, permanent
 from ...types.query import QueryResult
+from ...types.schema_outputs import Output
 from ...types.usage import UsageSummary
 from .records import CANCELLED, DRAINING, MERGE, Admission, DocumentDone, Job, RunEntries, RunProgress
 
@@ -245,14 +245,12 @@ def _with_call(result: RunResult | None, call: QueryResult) -> RunResult:
     return result
 
 
-async def stored_documents(entries: RunEntries, job: Job, outputs: Sequence[type[BaseModel]]) -> list[DocumentResult]:
+async def stored_documents(entries: RunEntries, job: Job, outputs: Sequence[Output]) -> list[DocumentResult]:
     """The result of each document of a corpus."""
     return [await stored_document(entries, number, name, outputs) for number, name in enumerate(job.names or ())]
 
 
-async def stored_document(
-    entries: RunEntries, number: int, name: str, outputs: Sequence[type[BaseModel]]
-) -> DocumentResult:
+async def stored_document(entries: RunEntries, number: int, name: str, outputs: Sequence[Output]) -> DocumentResult:
     """A document's result, or the reason why the store has none."""
     if stored := await entries.result(number):
         return document_from_data(stored["document"], outputs)
