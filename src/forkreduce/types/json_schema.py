@@ -62,7 +62,7 @@ def _copied(node: Any, define: Callable[[str], str]) -> Any:
         return [_copied(each, define) for each in node]
     if not isinstance(node, dict):
         return node
-    copy = {}
+    copy: Node = {}
     for keyword, value in node.items():
         if keyword in ("$dynamicRef", "$recursiveRef"):
             raise ValueError(f"It uses {keyword}, which is not supported. Use $ref.")
