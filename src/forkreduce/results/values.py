@@ -78,9 +78,10 @@ class OutputTypes:
         types = output_types(outputs) if isinstance(outputs, list | tuple | set) else None
         if types is None or not all(_is_model(kind) or isinstance(kind, SchemaType) for kind in types):
             raise ArgumentError("outputs must be a list of BaseModel subclasses or JSON schemas.", code="bad_outputs")
-        own = (PlainText, DiscardExplanations, SupportVerdict)
+        own: tuple[type, ...] = (PlainText, DiscardExplanations, SupportVerdict)
         self._outputs: Types = {kind.__name__: kind for kind in (*own, *types)}
-        self.inner = {name: kind for output in filter(_is_model, types) for name, kind in _classes_in(output).items()}
+        models: list[type] = [kind for kind in types if _is_model(kind)]
+        self.inner = {name: kind for output in models for name, kind in _classes_in(output).items()}
 
     def named(self, name: str) -> type[BaseModel]:
         if name not in self._outputs:

@@ -61,7 +61,7 @@ def _described(class_name: str, schema: dict[str, Any]) -> OutputSchema:
     return OutputSchema(name, description, schema, text)
 
 
-def pack_of(output: type[Any]) -> type[BaseModel]:
+def pack_of(output: type) -> type[BaseModel]:
     """The reply to several questions at once. Its entries are validated one by one, so a bad one spoils no other."""
     return schema_pack(output) if isinstance(output, SchemaType) else _model_pack(output)
 
