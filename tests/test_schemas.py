@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pydantic_ai import StructuredDict
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
+from temporalio.worker import Worker
 
 from forkreduce import (
     AskAgain,
@@ -29,6 +30,7 @@ from forkreduce import (
     build,
     map_reduce,
 )
+from forkreduce.contrib.temporal import ForkReducePlugin, start_run
 from forkreduce.report import write_report
 from forkreduce.testing import KeywordModel
 from tests.support import Claims, Rows
@@ -166,6 +168,59 @@ async def test_a_split_document():
     )
     result = await session.map(questions(TERM)[:1]).check(CitationCheck()).run()
     assert session.parts > 1 and result.complete and "rent" in result.answers["rent"].output["source"]["quote"]
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        True,
+        {"enum": [1, 2]},
+        {"type": "array", "items": True},
+        {"properties": {"a": TEXT}, "required": ["a"]},
+        {"allOf": [Citation.model_json_schema(), record(a=TEXT)]},
+        record(a=TEXT, b=TEXT) | {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        {"$ref": "#/definitions/a b"},
+    ],
+)
+@pytest.mark.parametrize("pack", [1, 2])
+async def test_the_keyword_model_fills_hand_written_schemas(field, pack):
+    schema = record(value=field) | {"definitions": {"a b": TEXT}, "$schema": "http://json-schema.org/draft-07/schema#"}
+    session = build(KeywordModel(), documents=LEASE, outputs=[schema], pack=pack, warmup=False)
+    result = await session.map(questions(schema)).run()
+    assert result.complete and result.usage.requests == 2 // pack
+
+
+async def test_an_empty_answer_is_an_answer():
+    schema = {"type": "object", "properties": {"note": TEXT}}
+    session, _ = scripted(schema, {"source_ids": 5})
+    result = await session.map([Query("Any note?", schema)]).run()
+    loaded = RunResult.from_json(result.to_json(), outputs=[schema])
+    assert loaded.complete and loaded.answers["q1"].output == {} and len(loaded.records()) == 1
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai"])
+@pytest.mark.parametrize("mode", ["tools", "native"])
+async def test_providers_take_the_schema(sim, provider, mode, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", sim.url)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{sim.url}/v1")
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "simulated")
+    model = {"anthropic": "anthropic:claude-sonnet-4-6", "openai": "openai:gpt-5.2"}[provider]
+    session = build(model, documents=LEASE, outputs=[TERM], output_mode=mode, pack=2)
+    result = await session.map(questions(TERM)).run()
+    assert result.complete and result.answers["rent"].output["source"] == RENT
+
+
+async def test_on_temporal(client, tmp_path):
+    for number, text in enumerate(LEASE):
+        (tmp_path / f"{number}.txt").write_text(text)
+    files = sorted(tmp_path.glob("*.txt"))
+    shared = {"outputs": [TERM, MERGE], "store": tmp_path / "calls.db"}
+    plugin = ForkReducePlugin(KeywordModel(), recipes={"ask": lambda session: session.map(questions(TERM))}, **shared)
+    async with Worker(client, task_queue="schemas", plugins=[plugin]):
+        run = await start_run(client, "ask", corpus=files, reduce=MERGE, task_queue="schemas", **shared)
+        result = await run.result()
+    assert result.complete and type(result.merged) is dict
+    assert result.documents["0.txt"].result.answers["rent"].output["source"]["quote"] == LEASE[0]
 
 
 DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(25)} | {"d25": TEXT}

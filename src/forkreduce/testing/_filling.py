@@ -12,6 +12,7 @@ from ._scalars import Schema, bounded, choice, date_in, has_format, is_negative,
 
 # Strict modes move the limits that a provider cannot enforce into the description.
 _DESCRIBED_LIMIT = re.compile(r"\b((?:min|max)(?:Length|Items|imum)|exclusiveM..imum)(?:=|: )(-?\d+(?:\.\d+)?)")
+_BRANCHING = ("anyOf", "oneOf")
 _KINDS = {"string": (str,), "boolean": (bool,), "integer": (int,), "number": (int, float)}
 
 
@@ -22,6 +23,7 @@ class Filler:
     """The definitions being filled, so that a recursive type ends."""
 
     def fill(self, schema: Schema, facts: Sequence[Fact], name: str = "", optional: bool = False) -> Any:
+        schema = self._spelled_out(schema)
         if "$ref" in schema:
             if optional and schema["$ref"] in self.inside:
                 return None
@@ -41,7 +43,21 @@ class Filler:
             return self._array(schema, facts, name)
         return _scalar(schema, facts, name, optional)
 
+    def _spelled_out(self, schema: object) -> Schema:
+        """A hand-written schema as Pydantic would give it: with a type, and with the parts of `allOf` joined."""
+        if not isinstance(schema, dict):
+            return {}
+        if len(parts := schema.get("allOf", ())) > 1 or (parts and "properties" in schema):
+            parts = [*map(self.resolve, parts), schema]
+            fields = {name: field for part in parts for name, field in part.get("properties", {}).items()}
+            schema = {key: value for part in parts for key, value in part.items() if key != "allOf"}
+            schema |= {"properties": fields} if fields else {}
+        if "properties" in schema:
+            return {"type": "object"} | {key: value for key, value in schema.items() if key not in _BRANCHING}
+        return {"type": "array"} | schema if "items" in schema else schema
+
     def resolve(self, schema: Schema) -> Schema:
+        schema = self._spelled_out(schema)
         if "$ref" not in schema:
             return schema
         target = self.root
@@ -49,18 +65,20 @@ class Filler:
             target = target[step]
         return self.resolve(target)
 
-    def fields(self, schema: Schema) -> dict[str, Schema]:
+    def fields(self, schema: Schema) -> dict[str, Any]:
         return dict(self.resolve(schema).get("properties", {}))
 
     def _object(self, schema: Schema, facts: Sequence[Fact]) -> dict[str, Any]:
-        return {name: self.fill(field, facts, name) for name, field in self.fields(schema).items()}
+        return {
+            name: self.fill(field, facts, name) for name, field in self.fields(schema).items() if field is not False
+        }
 
     def _array(self, schema: Schema, facts: Sequence[Fact], name: str) -> list[Any]:
         if name == "source_ids":
             return [fact.input_id for fact in facts if fact.input_id is not None][: schema.get("maxItems")]
         if "prefixItems" in schema:
             return [self.fill(item, facts, name) for item in schema["prefixItems"]]
-        item = schema.get("items", {})
+        item = self._spelled_out(schema.get("items"))
         if item.get("$ref") in self.inside:
             return []
         groups = self._groups(item, facts, name, schema.get("maxItems"))

@@ -195,6 +195,8 @@ def _completed(value: Any, shape: Shape) -> Any:
     fields = {name: _completed(each, shape.field(name)) for name, each in value.items()}
     if "source_ids" in shape.names:
         fields.setdefault("source_ids", [])
+    elif shape.names:
+        fields.pop("source_ids", None)  # Nothing has validated it, and it would make the entry count as traced.
     if all(name in shape.names for name in _CITATION) and any(name in fields for name in _CITATION):
         fields |= {name: None for name in _CITATION if name not in fields}
     return fields
