@@ -15,7 +15,8 @@ from typing_extensions import TypeVar
 
 from .calls.scope import RunScope
 from .calls.waiting import Turns, now, require_no_loop, run_blocking
-from .files.folders import DocumentList, Entry, Paths, list_documents
+from .files.entries import DocumentList, Entry
+from .files.folders import Paths, list_documents
 from .files.pool import ReaderPool
 from .plan.across_documents import merge_documents, merge_step
 from .plan.estimating import estimate_reduce, stand_in
@@ -54,6 +55,7 @@ class Corpus:
     Args:
         model: A Pydantic AI model, or a model string.
         paths: A file, a folder or a Document, or a list of those. Folders and zip archives are read at any depth.
+            A mapping from a name to any of these makes each a family: files that are reviewed together, as one row.
         outputs: Every type that the recipe or the reduce across documents will ask for.
         partial: Read files that have some scanned pages, as `load` does.
         options: The other options of `build`. The budget, the limits and the store are shared by all documents.
@@ -180,7 +182,7 @@ class _CorpusRun:
         return await asyncio.to_thread(lambda: self.documents.marked)
 
     async def _run_document(
-        self, entry: Entry, read: Callable[[], asyncio.Future[Document]], scope: RunScope
+        self, entry: Entry, read: Callable[[], asyncio.Future[list[Document]]], scope: RunScope
     ) -> DocumentResult:
         # After a stop nothing is sent, but a store may still hold the document's answers.
         if scope.stopped and (scope.abandoned or self.factory.settings.store is None):
@@ -200,7 +202,7 @@ class _CorpusRun:
         except Exception as error:
             return DocumentResult(entry.name, None, failure_from(error))
 
-    async def _wait_for(self, reading: asyncio.Future[Document], scope: RunScope) -> bool:
+    async def _wait_for(self, reading: asyncio.Future[list[Document]], scope: RunScope) -> bool:
         """False if the run has stopped and the file is slow to read. A scan can take minutes."""
         async with self.reading:
             await asyncio.wait([reading], timeout=_POLL_SECONDS if scope.stopped else _SECONDS_IN_ORDER)
@@ -235,8 +237,8 @@ class _CorpusRun:
             return total.assuming(f"nothing is spent on documents that fail before their first call ({names})")
         return total
 
-    def _plan(self, document: Document, store: Store | None = None) -> Plan:
-        session = self.factory.session([document], store=store)
+    def _plan(self, documents: list[Document], store: Store | None = None) -> Plan:
+        session = self.factory.session(documents, store=store)
         try:
             plan = plan_of(self.recipe, session)
         except Exception as error:

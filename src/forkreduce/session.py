@@ -29,7 +29,7 @@ from .files.sources import Source, documents_of
 from .plan.inputs import Inputs
 from .plan.parts import parts_of
 from .plan.plan import Plan
-from .plan.prompts import BARE_NOTE, PART_NOTE
+from .plan.prompts import BARE_NOTE, FAMILY_NOTE, FAMILY_PART_NOTE, PART_NOTE
 from .plan.provenance import Provenance, ProvenanceCheck
 from .plan.reducing import Reducing
 from .plan.splitting import SplittingCaller
@@ -294,10 +294,12 @@ class SessionFactory:
             settings = _without_needless_warmup(settings, prefix)
         return self._single_session(prefix, settings)
 
-    def prefix(self, documents: Sequence[Document], note: str = "") -> Prefix:
-        """The prefix for these documents. The note follows the instructions."""
+    def prefix(self, documents: Sequence[Document], *notes: str) -> Prefix:
+        """The prefix for these documents. The notes follow the instructions. With none, a family gets its own."""
         index = DocumentIndex(documents, self._show_meta)
-        instructions = "\n\n".join(filter(None, [self.instructions, note]))
+        if index.is_family and not notes:
+            notes = (FAMILY_NOTE,)
+        instructions = "\n\n".join(filter(None, [self.instructions, *notes]))
         return Prefix(index, instructions, self.outputs, self._output_mode, self.settings.pack > 1, self._ratio)
 
     def _single_session(self, prefix: Prefix, settings: CallSettings) -> Session:
@@ -344,10 +346,14 @@ class SessionFactory:
     def _split_session(self, whole: Prefix, window: Window, settings: CallSettings) -> Session:
         # The window is enforced on these prefixes, so they need no warnings about it.
         quiet = replace(settings, policy=replace(settings.policy, context_limit=None))
-        bare_prefix = self.prefix([], BARE_NOTE)
+        bare_notes, part_notes = [BARE_NOTE], [PART_NOTE]
+        if whole.documents.is_family:
+            bare_notes += [FAMILY_NOTE]
+            part_notes += [FAMILY_NOTE, FAMILY_PART_NOTE]
+        bare_prefix = self.prefix([], *bare_notes)
         bare = self._single_session(bare_prefix, _without_needless_warmup(quiet, bare_prefix))
-        room = int(window.room(self.prefix([], PART_NOTE)) * self._ratio.for_splitting)
-        prefixes = [self.prefix(part, PART_NOTE) for part in parts_of(whole.documents, room)]
+        room = int(window.room(self.prefix([], *part_notes)) * self._ratio.for_splitting)
+        prefixes = [self.prefix(part, *part_notes) for part in parts_of(whole.documents, room)]
         parts = [self._single_session(prefix, quiet) for prefix in prefixes]
         inner = SplittingCaller(whole, bare.model_caller, [part.caller for part in parts], settings)
         return Session(self.model, SweepingCaller(inner, [part.model_caller for part in parts]), None, len(parts))

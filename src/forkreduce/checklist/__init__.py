@@ -1,6 +1,6 @@
 """A checklist of questions, and the standard review that answers it from each document."""
 
-from ..files.folders import DocumentList
+from ..files.entries import DocumentList
 from .checklist import Checklist
 from .questions import Question
 

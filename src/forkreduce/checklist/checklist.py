@@ -13,7 +13,8 @@ from pydantic_ai.models import Model
 
 from ..calls.models import context_window, members, resolve_model
 from ..corpus import Corpus
-from ..files.folders import DocumentList, Paths
+from ..files.entries import DocumentList
+from ..files.folders import Grouping, Paths
 from ..plan.plan import Plan
 from ..results.corpus import CorpusResult
 from ..session import Options, Session
@@ -84,7 +85,7 @@ class Checklist:
 
         Args:
             model: A Pydantic AI model, or a model string.
-            paths: A file, a folder or a Document, or a list of those.
+            paths: A file, a folder or a Document, or a list of those. A mapping gives families, as for `Corpus`.
             progress: Show a progress line.
             options: The other options of `build`. Your `instructions` follow the review's own.
         """
@@ -96,9 +97,14 @@ class Checklist:
         model = resolve_model(model)
         return Corpus(model, documents, outputs=self.outputs, partial=True, **self.options(model, **options))
 
-    def find_documents(self, paths: Paths, out: str | os.PathLike[str] | None = None) -> DocumentList:
-        """The documents at these paths. In a folder, data files, the checklist and the folder `out` are passed over."""
-        return documents_at(paths, self._path, None if out is None else Path(out).expanduser())
+    def find_documents(
+        self, paths: Paths, out: str | os.PathLike[str] | None = None, *, group: Grouping | None = None
+    ) -> DocumentList:
+        """The documents at these paths. In a folder, data files, the checklist and the folder `out` are passed over.
+
+        With `group="folders"`, each top folder or zip archive is one family, and a loose file stays a row of its own.
+        """
+        return documents_at(paths, self._path, None if out is None else Path(out).expanduser(), group)
 
     @classmethod
     def options(cls, model: Model | str, **options: Unpack[Options]) -> Options:

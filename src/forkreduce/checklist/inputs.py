@@ -6,7 +6,8 @@ import os
 from functools import partial
 from pathlib import Path
 
-from ..files.folders import MANIFEST_FILE, OUTPUT_FILES, STORE_FILE, DocumentList, Entry, File, Paths, list_documents
+from ..files.entries import DocumentList, Entry, File
+from ..files.folders import MANIFEST_FILE, OUTPUT_FILES, STORE_FILE, Grouping, Paths, list_documents
 from ..types.errors import ForkReduceError
 
 # Any other type that cannot be read may be a contract, and is reported as not reviewed.
@@ -14,9 +15,9 @@ _DATA_SUFFIXES = (".db", ".db-shm", ".db-wal", ".ini", ".json", ".jsonl", ".log"
 _OWN_FILES = (*OUTPUT_FILES, STORE_FILE, f"{STORE_FILE}-shm", f"{STORE_FILE}-wal")
 
 
-def documents_at(paths: Paths, checklist: Path | None, out: Path | None) -> DocumentList:
+def documents_at(paths: Paths, checklist: Path | None, out: Path | None, group: Grouping | None) -> DocumentList:
     """The documents at these paths. A path that does not exist is refused."""
-    documents = list_documents(paths, partial(_select, checklist=checklist, out=out))
+    documents = list_documents(paths, partial(_select, checklist=checklist, out=out), group)
     for path in documents.paths:
         if not os.path.lexists(path):
             raise ForkReduceError(f"There is no file or folder {path}.", code="missing_file")

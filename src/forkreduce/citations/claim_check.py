@@ -23,7 +23,7 @@ from .arithmetic import worked_out
 from .boundaries import is_unspaced
 from .check import weak_quote
 from .dates import Date
-from .figures import Figure, Number, figures_claimed, figures_given, is_stated
+from .figures import Figure, Number, figures_claimed, figures_given, is_reference, is_stated
 from .sources import Sources
 
 _NOT_CLAIMS = re.compile(
@@ -156,6 +156,8 @@ class _Evidence:
         # Text that only repeats a quote has nothing of its own to check.
         if isinstance(value, str) and any(value.strip() == quote for quote in self.values):
             return
+        if isinstance(value, str):
+            value = _without_file_names(value, documents)
         where = "the answers that it cites" if self.is_merge else "its quotes"
         for figure in _figures_of(value, figures_claimed):
             # An answer may repeat the question's figure. One that is nothing but that figure asserts it.
@@ -175,7 +177,7 @@ class _Evidence:
                 yield CheckFailure("unsupported_figure", f"It states {figure.text}, which is not in {where}.", path)
         for match in _IN_QUOTATION_MARKS.finditer(value) if isinstance(value, str) else ():
             phrase = next(filter(None, match.groups()))
-            if not self._has_phrase(phrase) and not _is_defined_term(phrase, documents):
+            if not (self._has_phrase(phrase) or is_reference(phrase) or _is_defined_term(phrase, documents)):
                 yield CheckFailure("unsupported_words", f"It quotes “{phrase:.200}”, which is not in {where}.", path)
 
     def _has_phrase(self, phrase: str) -> bool:
@@ -183,6 +185,23 @@ class _Evidence:
         pieces = [_words_of(piece).lstrip() for piece in _OMISSION.split(phrase) if _WORD.search(piece)]
         pattern = re.compile(" " + _GAP.join(map(re.escape, pieces)))
         return any(map(pattern.search, self._words))
+
+
+def _without_file_names(text: str, documents: DocumentIndex) -> str:
+    """A family's answers say which file changed a term, and the digits in its name are no claim."""
+    names = set()
+    for document in documents.documents:
+        if document.family:
+            file = document.doc_id.rpartition("/")[2]
+            names |= {document.doc_id, file, file.rpartition(".")[0]}
+    for name in sorted(names, key=len, reverse=True):
+        # Without its suffix, "2026.pdf" or "30 days.pdf" could be the very figure that is claimed.
+        has_unit = any(isinstance(figure, Number) and figure.unit for figure in figures_claimed(name))
+        is_figure = has_unit or not re.search(r"[^\W\d]", name)
+        if is_figure or not re.search(r"\d|\.", name):
+            continue
+        text = re.sub(rf"(?i)(?<!\w){re.escape(name)}(?!\w|[.,]\d)", "…", text)
+    return text
 
 
 def _figures_around(citations: Sequence[Cited], documents: DocumentIndex) -> Iterator[Figure]:

@@ -11,6 +11,7 @@ from functools import lru_cache
 
 from text_to_num import alpha2digit
 
+from ..types.amendments import KINDS
 from .dates import Date, take_dates
 
 _UNITS = {
@@ -75,7 +76,13 @@ _PLACES = (
     "clause|section|subsection|article|paragraph|schedule|exhibit|annex|appendix|attachment|amendment|page|item|part"
 )
 _PLACE_NUMBER = rf"\d+[a-z]?(?:[.-]\d+)*(?:\s?\(\w{{1,4}}\))*(?!\d|[.,]?\d|[\s-]*(?:{_ANY_UNIT})(?!\w))"
+_AMENDMENT = (
+    rf"\b(?:(?:{KINDS})s?|addenda)(?: agreement| order)?"
+    rf"(?:\s*(?:nos?\.?|number|#)\s*|[\s_-](?=\d\d?\b)){_PLACE_NUMBER}"
+    rf"(?:(?:,|,? and|,? or| &)\s*(?:no\.?\s*|#)?(?=\d\d?\b){_PLACE_NUMBER})*"
+)
 _REFERENCE = re.compile(
+    rf"{_AMENDMENT}|"
     rf"(?:\b(?:{_PLACES})s|§§)\s*{_PLACE_NUMBER}(?:(?:,|,? and|,? or| to| through|\s?[-–&/])\s*{_PLACE_NUMBER})*"
     rf"|(?:\b(?:{_PLACES}|see|sec\.|art\.|cl\.|para\.|p\.)|§|¶)\s*(?:no\.\s*)?{_PLACE_NUMBER}"
     rf"(?:(?:,|,? and|,? or)\s*(?=\d\d?\b){_PLACE_NUMBER})*"
@@ -179,6 +186,11 @@ def figures_given(text: str) -> tuple[Figure, ...]:
     if re.search(r"(?i)\b(?<!and )(?<!and a )(?<!and one )half\b", text):
         spellings["50%"] = None
     return tuple(figure for spelling in spellings for figure in _figures(spelling, is_claim=False))
+
+
+def is_reference(text: str) -> bool:
+    """Whether the text only names a place, as "Amendment No. 2" and "clause 4" do."""
+    return bool(_REFERENCE.fullmatch(text.strip(" .,;")))
 
 
 def _unhyphenated(text: str) -> str:

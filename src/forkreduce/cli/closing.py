@@ -7,7 +7,7 @@ from collections import Counter
 from .. import CorpusResult, Failure, ForkReduceError
 from ..report import OutputFolder, Overview
 from .job import in_option_terms
-from .terminal import complain, say
+from .terminal import complain, point_out_amendments, say
 
 _NOTICES_SHOWN = 8
 _ADVICE = {
@@ -31,6 +31,7 @@ def publish(result: CorpusResult, folder: OutputFolder) -> None:
         _show_stop(result, unsent)
     if result.passed_over:
         complain(overview.passed_over)
+    point_out_amendments(overview.amendments)
     codes = {issue.code for issue in result.issues}
     for code, advice in _ADVICE.items():
         if code in codes:

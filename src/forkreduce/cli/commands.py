@@ -82,6 +82,11 @@ job_options = _options(
         default="found",
         help="The answers that a short second call judges from their passages.",
     ),
+    click.option(
+        "--group",
+        type=click.Choice(["folders"]),
+        help="Review each top folder or zip as one row, such as a contract with its amendments.",
+    ),
     click.option("--partial", is_flag=True, hidden=True, expose_value=False),
 )
 queue_option = click.option("--task-queue", metavar="NAME", default="forkreduce", help="The workers' task queue.")

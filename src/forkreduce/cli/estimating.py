@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from .. import Estimate
 from .job import NO_PRICE, Job, in_option_terms
 from .models import model_for
-from .terminal import complain, say, show_figures
+from .terminal import complain, point_out_amendments, say, show_figures
 
 
 def show_estimate(job: Job) -> bool:
     """Whether the run is expected to stay within `--max-cost`."""
     checklist = job.checklist()
-    files = checklist.find_documents(job.paths)
+    files = checklist.find_documents(job.paths, group=job.group)
     model = model_for(job.model, job.base_url, will_call=False)
     with in_option_terms():
         corpus = checklist.corpus(model, files, **job.options())
@@ -21,6 +21,7 @@ def show_estimate(job: Job) -> bool:
     job.warn_if_offline()
     show_figures([("Documents", f"{len(corpus.names):,}"), *_sizes(estimate), *_costs(estimate)])
     say(f"Assumes: {'; '.join(estimate.assumptions)}.", "dim")
+    point_out_amendments(files.amendments)
     if estimate.cost is None:
         complain(NO_PRICE)
     if estimate.exceeds:

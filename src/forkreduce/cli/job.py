@@ -88,6 +88,7 @@ class Job(Settings):
     paths: Sequence[Path]
     questions: Path
     second_look: Literal["found", "all", "off"]
+    group: Literal["folders"] | None
 
     def checklist(self) -> Checklist:
         return Checklist.load(self.questions, second_look=self.second_look)

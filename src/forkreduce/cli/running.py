@@ -17,7 +17,7 @@ from .terminal import complain
 def run_job(job: Job, out: Path, store: str | None) -> tuple[bool, bool]:
     """Whether the review is complete, and whether it was interrupted."""
     checklist, folder = job.checklist(), OutputFolder(out)
-    files = checklist.find_documents(job.paths, folder.path)
+    files = checklist.find_documents(job.paths, folder.path, group=job.group)
     model, options = model_for(job.model, job.base_url), job.options()
     with in_option_terms():
         checklist.corpus(model, files, **options)  # Bad options are refused before a folder is made.

@@ -68,7 +68,7 @@ async def _serve(plugin: ForkReducePlugin, cluster: Cluster) -> None:
 def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) -> tuple[bool, bool]:
     """Whether the review is complete, and whether it was interrupted. `given` names the options that were typed."""
     checklist, folder = job.checklist(), OutputFolder(out)
-    files = checklist.find_documents(job.paths, folder.path)
+    files = checklist.find_documents(job.paths, folder.path, group=job.group)
     job.budget()
     arguments = recipe_arguments(checklist, job, given)
     with folder.claim():
@@ -105,6 +105,8 @@ def _run_id(job: Job, arguments: dict[str, object], files: DocumentList, cluster
     paths = filter(Path.exists, files.paths)
     stamps = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in paths]
     same = [socket.gethostname(), cluster.task_queue, stamps, arguments["questions"], job.instructions]
+    if job.group:
+        same.append(files.names)
     return f"forkreduce-{digest([*same, job.max_cost, job.second_look, __version__])[:24]}"
 
 

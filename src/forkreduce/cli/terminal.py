@@ -12,6 +12,7 @@ from rich.control import Control
 from rich.segment import ControlType
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f]")
+_NAMES_SHOWN = 5
 
 
 def say(text: str, style: str = "", *, stderr: bool = False) -> None:
@@ -49,3 +50,14 @@ class _Complaints(logging.Handler):
 def show_figures(rows: Iterable[tuple[str, str]]) -> None:
     for label, figure in rows:
         say(f"{label:<24}{figure}")
+
+
+def point_out_amendments(names: list[str]) -> None:
+    """One line on the files that look like amendments and are rows of their own, if there are any."""
+    if not names:
+        return
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    complain(
+        f"Possible amendments, read apart from their contracts: {', '.join(names[:_NAMES_SHOWN])}{more}. "
+        "For the terms now in force, give each contract and its amendments a folder, and use --group folders."
+    )

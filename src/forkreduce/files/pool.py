@@ -14,7 +14,8 @@ from typing import Protocol, Self
 from ..types.documents import Document
 from ..types.errors import ForkReduceError
 from . import ocr
-from .folders import Entry, File
+from .entries import Entry, Family, File
+from .families import joined
 from .limits import MB
 from .loading import accepted, naming
 from .readers import suffix_of
@@ -37,7 +38,7 @@ class TextStore(Protocol):
 
 
 class ReaderPool:
-    """Gives each entry's document. It reads only a few ahead, so memory does not grow with the list."""
+    """Gives each entry's documents. It reads only a few ahead, so memory does not grow with the list."""
 
     def __init__(self, entries: Sequence[Entry], store: TextStore | None, partial: bool) -> None:
         self._entries = entries
@@ -48,7 +49,7 @@ class ReaderPool:
         self._slots = asyncio.Semaphore(self._size + 1)
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
-        self._reading: dict[int, asyncio.Future[Document]] = {}
+        self._reading: dict[int, asyncio.Future[list[Document]]] = {}
         self._started = 0
         self._is_closed = False
         # What is read, and what is listed as unread, depends on the extras.
@@ -68,22 +69,29 @@ class ReaderPool:
             worker.close()
         await asyncio.gather(*self._reading.values(), return_exceptions=True)
 
-    def read(self, number: int) -> asyncio.Future[Document]:
-        """The document of the entry at this place, under the entry's name. Ask for each once, and in order."""
+    def read(self, number: int) -> asyncio.Future[list[Document]]:
+        """The document of the entry at this place, or those of a family. Ask for each entry once, and in order."""
         for place in range(max(self._started, number), min(len(self._entries), number + 1 + 2 * self._size)):
-            self._reading[place] = asyncio.ensure_future(self._document(self._entries[place]))
+            self._reading[place] = asyncio.ensure_future(self._documents(self._entries[place]))
             self._started = place + 1
         task = self._reading[number]
         task.add_done_callback(lambda _: self._reading.pop(number))
         return task
 
+    async def _documents(self, entry: Entry) -> list[Document]:
+        if not isinstance(entry.source, Family):
+            return [await self._document(entry)]
+        outcomes = await asyncio.gather(*map(self._document, entry.members), return_exceptions=True)
+        return joined(entry.name, {member.name: each for member, each in zip(entry.members, outcomes, strict=True)})
+
     async def _document(self, entry: Entry) -> Document:
         source = entry.source
+        assert not isinstance(source, Family)
         document = source if isinstance(source, Document) else await self._file(source)
         if not document.blocks:
             raise ForkReduceError(f"{entry.name} holds no text.", code="no_text")
         notes = [f"This file is a duplicate of {entry.duplicate_of}."] if entry.duplicate_of else []
-        return document.model_copy(update={"doc_id": entry.name, "notes": notes + document.notes})
+        return document.model_copy(update={"doc_id": entry.name, "family": "", "notes": notes + document.notes})
 
     async def _file(self, file: File) -> Document:
         loop = asyncio.get_running_loop()

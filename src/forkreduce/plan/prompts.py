@@ -26,6 +26,12 @@ _COMBINE = (
 )
 
 PART_NOTE = "The documents are long, and you are shown one part. Answer from this part: the others are read separately."
+FAMILY_NOTE = (
+    "The files belong together, as a contract and its amendments do, and their order here says nothing about their "
+    "dates. Give the terms now in force. Where one file changes a term of another, give the term as last changed, say "
+    "which file changed it, and quote that file. Quote any earlier term or date that you mention, too."
+)
+FAMILY_PART_NOTE = "Another part may change a term, so say which file yours is from, and whether it changes another."
 BARE_NOTE = "The documents were read in parts, and are not shown here. Use only the passages in this conversation."
 
 

@@ -79,6 +79,11 @@ class Overview:
         return self.result.passed_over if isinstance(self.result, CorpusResult) else []
 
     @property
+    def amendments(self) -> list[str]:
+        """The documents that look like amendments, and were reviewed apart from their contracts."""
+        return [review.name for review in self.reviews if review.is_amendment]
+
+    @property
     def model_name(self) -> str:
         return self.result.model_name
 
@@ -94,7 +99,9 @@ class Overview:
             notices = [(notice.title, notice.text, notice.technical) for notice in review.notices]
             findings = [(item.title, item.status, item.note, item.parts) for item in review.findings]
             sources = [[source.id for source in item.sources] for item in review.findings]
-            content.update(ascii([review.name, notices, review.answers, findings, sources]).encode())
+            content.update(
+                ascii([review.name, review.is_amendment, notices, review.answers, findings, sources]).encode()
+            )
             content.update(adapter(list[Document]).dump_json(list(review.documents)))
         return content.hexdigest()
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 from collections.abc import Iterator, Sequence
 
-from ..types.text import page_list
 from .items import Item
 from .parts import text_of
 from .reviews import Review, questions_of
@@ -37,7 +36,7 @@ def evidence_columns(item: Item, review: Review, model_name: str) -> Record:
     ocr = "A quote was read by OCR. Check it against the original." if any(q.is_ocr for q in verified) else ""
     return {
         "quotes": "\n\n".join(quote.text for quote in verified),
-        "pages": page_list(sorted({page for quote in verified for page in quote.pages})),
+        "pages": review.pages_of(verified),
         "unverified_quotes": "\n\n".join(quote.text for quote in item.unmatched_quotes),
         "note": " ".join(filter(None, (item.note, item.technical, left_out, ocr, review.unread_note, *review.notes))),
         "model": model_name,

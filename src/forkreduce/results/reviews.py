@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ..types.amendments import is_amendment, is_amendment_name
 from ..types.documents import Block, Document
 from ..types.failures import Issue
 from ..types.reports import FAILED_INPUT, UNVERIFIED_INPUT
-from ..types.text import counted, named_pages
+from ..types.text import counted, named_pages, page_list
 from .issues import issue_of, technical_detail
 from .items import Item, Status, answer_item, finding_items, queries_behind
 from .parts import Quote
@@ -18,6 +19,8 @@ from .parts import Quote
 if TYPE_CHECKING:
     from .corpus import DocumentResult
     from .run import RunResult
+
+_AMENDMENT_NOTE = "This looks like an amendment, and was reviewed apart from the contract that it changes."
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Review:
     answers: list[Item] = field(default_factory=list)
     findings: list[Item] = field(default_factory=list)
     unread_note: str = ""
+    is_amendment: bool = False
+    """It is a row of a corpus that seems to hold only amendments, without their contract."""
 
     @cached_property
     def _blocks(self) -> dict[str, Block]:
@@ -49,15 +54,21 @@ class Review:
     @cached_property
     def notes(self) -> list[str]:
         """What its readers had to say of its files."""
-        if len(self.documents) == 1:
-            return self.documents[0].notes
-        return [f"{document.doc_id}: {note}" for document in self.documents for note in document.notes]
+        own = [_AMENDMENT_NOTE] if self.is_amendment else []
+        if not self.names_files:
+            return own + self.documents[0].notes
+        return own + [f"{document.doc_id}: {note}" for document in self.documents for note in document.notes]
+
+    @property
+    def names_files(self) -> bool:
+        """Whether the review's own name leaves open which file is meant."""
+        return len(self.documents) != 1 or bool(self.documents[0].family)
 
     def file_of(self, quote: Quote) -> str:
         """The file that the quote stands in, where the review has several, or one with attachments."""
         span = quote.spans[0]
         attachment = self._blocks[span.block].meta.get("attachment") if span.block in self._blocks else ""
-        return "/".join(filter(None, (span.document if len(self.documents) != 1 else "", attachment)))
+        return "/".join(filter(None, (span.document if self.names_files else "", attachment)))
 
     def place_of(self, quote: Quote) -> str:
         """Its file, and its page or, in a document without pages, its section."""
@@ -66,6 +77,14 @@ class Review:
         place = named_pages(quote.pages) if quote.pages else heading
         parts = (self.file_of(quote), place, "read by OCR" if quote.is_ocr else "")
         return ", ".join(dict.fromkeys(filter(None, parts)))
+
+    def pages_of(self, quotes: Sequence[Quote]) -> str:
+        """The quotes' pages. Where the review has several files, each file's name comes before its own."""
+        by_file: dict[str, set[int]] = {}
+        for quote in quotes:
+            by_file.setdefault(self.file_of(quote) if self.names_files else "", set()).update(quote.pages)
+        lists = {file: page_list(sorted(pages)) for file, pages in by_file.items() if pages}
+        return "; ".join(f"{file}: {pages}" if file else pages for file, pages in lists.items())
 
     @property
     def has_failure(self) -> bool:
@@ -94,6 +113,10 @@ def review_of(result: RunResult, name: str = "") -> Review:
 def document_review(document: DocumentResult) -> Review:
     """The review of a corpus's document, which may have no result."""
     review = review_of(document.result, document.name) if document.result else Review(document.name, [])
+    if review.documents:
+        review.is_amendment = all(map(is_amendment, review.documents))
+    else:
+        review.is_amendment = is_amendment_name(document.name)
     if document.failure:
         issue = issue_of(document.failure, "run")
         if issue.reason not in (notice.text for notice in review.notices):

@@ -72,6 +72,8 @@ class Document(BaseModel):
     """What a reviewer should know of how the file was read, such as that hidden text was left out."""
     sha256: str = ""
     """The hash of the file that a corpus read it from. Its stored replies are then found under any name."""
+    family: CleanText = ""
+    """The name of its family, if it is one of the files that a corpus reviews together."""
 
     @property
     def is_fully_read(self) -> bool:
@@ -111,6 +113,11 @@ class DocumentIndex:
             other.documents,
             other.show_meta,
         )
+
+    @property
+    def is_family(self) -> bool:
+        """Whether these are several files that belong together, such as a contract and its amendments."""
+        return len(self.documents) > 1 and all(document.family for document in self.documents)
 
     def block_text(self, block_id: str) -> str | None:
         """The text of the block with this id, or None if there is no such block."""

@@ -15,7 +15,8 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.service import RPCError, RPCStatusCode
 from typing_extensions import TypeVar
 
-from ...files.folders import DocumentList, Paths, list_documents
+from ...files.entries import DocumentList
+from ...files.folders import Paths, list_documents
 from ...files.pool import ReaderPool
 from ...files.sources import Source, documents_of
 from ...plan.progress import StatusLine
@@ -304,11 +305,11 @@ async def _admission(client: Client, key: str, task_queue: str, seconds: float) 
 
 
 async def _upload(entries: RunEntries, number: int, name: str, pool: ReaderPool) -> None:
-    """Read a file into the store. One that cannot be read has its result at once."""
+    """Read a file, or a family, into the store. One that cannot be read has its result at once."""
     try:
-        document = await pool.read(number)
+        documents = await pool.read(number)
     except Exception as error:
         failed = DocumentResult(name, None, failure_from(error))
         await entries.put_result(number, document_to_data(failed), DocumentDone(RunProgress()))
     else:
-        await entries.put_documents(number, [document])
+        await entries.put_documents(number, documents)
