@@ -70,7 +70,7 @@ def room():
         "Acme/amendment-2.pdf": ["Amendment No. 2", AMENDED],
         "cleaning.pdf": ["Cleaning Contract", "Offices are cleaned at night."],
     }.items():
-        Path("room", name).write_bytes(pdf(*map(lines, pages)))
+        Path("room", name).write_text(pdf(*map(lines, pages)))
 
 
 def test_the_amended_fee_reaches_the_table_with_its_file_and_page(room, monkeypatch, capsys):
@@ -80,7 +80,7 @@ def test_the_amended_fee_reaches_the_table_with_its_file_and_page(room, monkeypa
         if call.wants == "Summary":
             return {"findings": [{"title": "Fee", "text": "12,000, by amendment-2.pdf", "source_ids": call.ids}]}
         if IN_FORCE not in str(call.messages):
-            return {"found": False}
+            return {"found": False, "answer": None, "citations": []}
         answer = "12,000, as changed by Amendment No. 2 (amendment-2.pdf)"
         return {"found": True, "answer": answer, "citations": [{"quote": AMENDED, "block_id": "d2:b2"}]}
 
@@ -199,7 +199,7 @@ async def test_unreadable_and_duplicate_members():
     [call] = script.calls
     assert str(call.messages).count("This is the text") == 1
     [issue] = result.documents["A"].issues
-    assert (issue.code, issue.message) == ("unread_part", "amendment.txt could not be read. It holds no text.")
+    assert (issue.code, issue.message) == ("unread_part", "amendment.txt could not be read. It is empty.")
     assert "master.txt: master (1).txt is a duplicate" in result.records()[0]["note"]
     assert list(result.failures) == ["B"]
     assert "gone.txt" in result.failures["B"].message

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..plan.prompts import FAMILY_NOTE
 from ..types.documents import END_MARKER
 from ._facts import Fact, listed_in, summary
 from ._filling import Filler
@@ -61,7 +62,7 @@ def answer(prompt: Prompt) -> Answer:
     if schema is None:
         tool, schema = _unnamed_output(prompt)
     question = next((ask.text for ask in asks[:0:-1] if not _is_feedback(ask.text)), asks[0].text)
-    index = index_of(documents)
+    index = index_of(documents, FAMILY_NOTE in prompt.system)
     if schema is None:
         return Answer(None, summary(_facts(question, index)))
     filler = Filler(schema)

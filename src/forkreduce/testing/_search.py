@@ -11,11 +11,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..citations.search import stems
+from ..types.amendments import is_amendment_name
 
 _MAX_PASSAGE = 400
 _MAX_HITS = 3
 
 _HEADER = re.compile(r'^\[(?:block (.+?)(?: [^\s=]+="(?:[^"\\\n]|\\.)*")*|document .*)\]$', re.MULTILINE)
+_DOCUMENT = re.compile(r'^\[document id="(.*?)".*\]$', re.MULTILINE)
 _ESCAPE = re.compile(r"(?:^([ \t]*)\\(?=\\*\[(?:block|document)\b)|(===)\\(?=\\*END_FIXED))", re.M | re.I)
 _SENTENCE_END = re.compile(r"(?<=[a-z\d)]{3}[.!?])\s+(?![a-z\d])|(?<=[。！？])|\n\s*\n")
 _QUOTED = re.compile(r'["“]([^"“”\n]+)["”]')
@@ -29,7 +31,8 @@ class Passage(NamedTuple):
 class Index:
     """The passages of a text, by the word stems that they hold."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, is_family: bool = False) -> None:
+        self._amendments = _amendment_numbers(text) if is_family else {}
         self.passages = [Passage(quote, block_id) for block_id, body in _blocks(text) for quote in _sentences(body)]
         self._places: defaultdict[str, list[int]] = defaultdict(list)
         for place, passage in enumerate(self.passages):
@@ -46,8 +49,18 @@ class Index:
             places = self._places.get(stem, ())
             for place in scores.keys() & places:
                 scores[place] += math.log(1 + len(self.passages) / len(places)) * (3 if stem in subject else 1)
+        if self._amendments:
+            scores = self._last_changed(scores)
         best = heapq.nsmallest(_MAX_HITS, scores, key=lambda place: (-scores[place], place))
         return [self.passages[place] for place in best if scores[place] >= 0.75 * scores[best[0]]]
+
+    def _last_changed(self, scores: dict[int, float]) -> dict[int, float]:
+        """Of the good matches, those in the last amendment that has any."""
+        least = 0.75 * max(scores.values(), default=0)
+        good = [place for place in scores if scores[place] >= least]
+        numbers = {place: self._amendments.get(self.passages[place].block_id, 0) for place in good}
+        last = max(numbers.values(), default=0)
+        return {place: scores[place] for place in good if numbers[place] == last}
 
 
 index_of = lru_cache(maxsize=64)(Index)
@@ -71,6 +84,16 @@ def _subject(tail: str) -> tuple[set[str], int]:
         return quoted, min(2, len(quoted))
     asked = keywords(" ".join(part for part in _SENTENCE_END.split(tail) if "?" in part)) or keywords(tail)
     return asked, 1 if len(asked) <= 2 else 2
+
+
+def _amendment_numbers(text: str) -> dict[str | None, int]:
+    """For each block of a file that is named like an amendment, that file's place among the others."""
+    parts = _DOCUMENT.split(text)[1:]
+    numbers: dict[str | None, int] = {}
+    for number, (name, body) in enumerate(zip(parts[::2], parts[1::2], strict=True), 1):
+        if is_amendment_name(name):
+            numbers |= {block_id: number for block_id, _ in _blocks(body)}
+    return numbers
 
 
 def _blocks(text: str) -> Iterator[tuple[str | None, str]]:

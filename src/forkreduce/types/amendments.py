@@ -24,7 +24,9 @@ _OPENING = re.compile(
     r"(?: no\.? ?\d| number | ?#| \d| to (?!this\b)))",
     re.IGNORECASE,
 )
-_CLAUSE = re.compile(r"(?:(?:clause|section|article) \w|\d+[.) ])|.*\b(?:shall|must|may not|will|is|are)\b", re.I)
+_CLAUSE = re.compile(
+    rf"(?:clause|section|article) \w|\d\d?(?:[.)]| (?:{KINDS}))|.*\b(?:shall|must|may not|will|is|are)\b", re.IGNORECASE
+)
 _CONTRACT = re.compile(r"\b(?:agreement|contract|lease|terms)\b", re.IGNORECASE)
 _TITLE_LINES = 4
 _TITLE_WORDS = 16
@@ -32,8 +34,7 @@ _TITLE_WORDS = 16
 
 def is_amendment_name(name: str) -> bool:
     """Whether a file's name, or that of the folder around it, calls it an amendment."""
-    parts = [_spaced(part) for part in name.split("/")[-2:]]
-    *folder, file = parts
+    *folder, file = map(_spaced, name.split("/")[-2:])
     if _WHOLE_CONTRACT.search(file):
         return False
     # A folder such as "Lease and amendments" holds the contract too.
