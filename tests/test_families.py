@@ -20,7 +20,7 @@ from forkreduce import (
 )
 from forkreduce.checklist import Checklist
 from forkreduce.cli import main, running
-from forkreduce.report import Overview
+from forkreduce.report import Overview, to_html
 from forkreduce.testing import KeywordModel
 from tests.files.making import lines, pdf
 from tests.report.test_report import csv_rows
@@ -90,9 +90,9 @@ def test_the_amended_fee_reaches_the_table_with_its_file_and_page(room, monkeypa
     assert (acme["document"], cleaning["document"], cleaning["status"]) == ("Acme", "cleaning.pdf", "Not found")
     assert acme["answer"].startswith("12,000")
     assert (acme["pages"], acme["places"].lower()) == ("amendment-2.pdf: 2", "amendment-2.pdf, page 2")
-    assert acme["places"] in Path("review/report.html").read_text()
     assert "--group" not in capsys.readouterr().err
-    assert CorpusResult.load("review/run.json", outputs=Checklist.outputs).records()[0]["pages"] == acme["pages"]
+    saved = CorpusResult.load("review/run.json", outputs=Checklist.outputs)
+    assert f"<cite>{acme['places']}</cite>" in to_html(saved.documents["Acme"].result)
 
 
 def test_the_offline_model_reviews_a_family(room, capsys):
