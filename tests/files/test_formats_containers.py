@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from forkreduce import ForkReduceError
 from forkreduce.files import limits, load
-from tests.files.making import text_of
+from tests.files.making import SAMPLES, text_of
 
 
 def mail(body="See below.", subtype="plain", **headers):
@@ -139,6 +139,29 @@ def test_an_outlook_mail_with_an_rtf_body_and_a_mail_inside():
     assert text_of(document).startswith("Cc: Sales <s@example.com>\nSubject: Offer\n")
     assert by_attachment(document) == {None: "The fee is €4.", "Re: terms.msg": "We accept.", "a.csv": "a | b"}
     assert [part.split()[0] for part in document.unread_parts] == ["linked.pdf"]
+
+
+def test_a_mail_that_is_packed_in_its_signature():
+    signed = (SAMPLES / "signed.p7m").read_bytes()
+    message = EmailMessage()
+    message.set_content(signed, "application", "pkcs7-mime")
+    tree = {
+        **properties(32, {0x1A: "IPM.Note.SMIME", 0x37: "Offer"}),
+        "__attach_version1.0_#00000000": properties(8, {0x3707: "smime.p7m", 0x3701: signed}),
+    }
+    for document in (load(message.as_bytes(), name="a.eml"), load(compound_file(tree), name="a.msg")):
+        assert text_of(document).endswith("The fee is 400.")
+        assert document.notes == ["Its digital signature was not checked."]
+
+
+@pytest.mark.parametrize("kind", ["emf", "wmf"])
+@pytest.mark.parametrize(("name", "end", "is_read"), [("logo", None, True), ("logo", 99, False), ("page", None, False)])
+def test_a_metafile_is_unread_unless_it_is_a_logo(kind, name, end, is_read):
+    message = mail()
+    message.add_related(
+        (SAMPLES / f"{name}.{kind}").read_bytes()[:end], "image", kind, filename=f"a.{kind}", disposition="inline"
+    )
+    assert load(message.as_bytes(), name="a.eml").is_fully_read == is_read
 
 
 def test_names_in_an_archive_are_only_labels():

@@ -76,10 +76,25 @@ def test_the_header_goes_with_every_block():
     assert others and all(block.text.startswith("Item | Fee\n") for block in others)
 
 
-def test_a_far_off_cell_is_refused():
-    with pytest.raises(ForkReduceError) as caught:
-        load(workbook(["a"], XFD1048576="far"), name="a.xlsx")
-    assert caught.value.code == "file_too_large"
+def test_a_far_off_cell_is_read():
+    book = openpyxl.load_workbook(
+        io.BytesIO(workbook(["a", None, "hidden", 1], [None, None, None, 2], XFD1048576="far"))
+    )
+    book.active.merge_cells("A1:A2")
+    book.active.column_dimensions["C"].hidden = True
+    book.save(file := io.BytesIO())
+    assert text_of(load(file.getvalue(), name="a.xlsx")) == "Sheet\na | 1 |\na | 2 |\n |  | far"
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
+def test_cells_that_are_struck_out_as_a_whole(suffix):
+    text = text_of(load(SAMPLES / f"struck.{suffix}"))
+    assert "~~Hosting~~ | ~~400~~ | ~~2024-03-01~~ | ~~5%~~\nHosting | 450 | ~~7~~ | 0.123" in text
+
+
+@pytest.mark.parametrize("suffix", ["doc", "rtf"])
+def test_an_older_file_under_the_suffix_of_word(suffix):
+    assert TERMS in text_of(load((SAMPLES / f"terms.{suffix}").read_bytes(), name="a.docx"))
 
 
 def test_a_slide_is_a_page():

@@ -15,7 +15,7 @@ REFUSED = {
     "junk.pdf": ("%PDF-1.4 junk %%EOF", "damaged_file"),
     "long.pdf": (pdf(*[""] * 10_001), "file_too_large"),
     "locked.docx": (b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "encrypted_file"),
-    "old.docx": (b"\xd0\xcf\x11\xe0", "unknown_file_type"),
+    "old.docx": (b"\xd0\xcf\x11\xe0", "damaged_file"),
     "junk.docx": ("junk", "damaged_file"),
     "pdf.txt": (pdf(FULL_PAGE), "unknown_file_type"),
     "binary.txt": (bytes(range(256)) * 9, "damaged_file"),

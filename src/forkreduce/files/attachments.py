@@ -11,6 +11,8 @@ from .content import Attachment, Content, Paragraph
 from .limits import MAX_DEPTH, MAX_TEXT_BYTES, check_inner_files, check_size, note_progress
 from .readers import PICTURE_SUFFIXES, read_content, suffix_of
 
+_LOGO = "It is a picture with no more writing than a logo has, and was left out."
+
 
 @dataclass
 class _Totals:
@@ -49,6 +51,8 @@ def _with_attachments(content: Content, depth: int, totals: _Totals) -> Content:
 def _read_attachment(attachment: Attachment, name: str, depth: int, totals: _Totals) -> Content:
     if depth > MAX_DEPTH:
         raise ForkReduceError(f"It lies more than {MAX_DEPTH} files deep.", code="file_too_large")
+    if _is_drawn_logo(attachment):
+        return Content(notes=[_LOGO])
     suffix = suffix_of(name)
     data = attachment.data() if callable(attachment.data) else attachment.data
     if isinstance(data, Content):
@@ -62,6 +66,16 @@ def _read_attachment(attachment: Attachment, name: str, depth: int, totals: _Tot
     return _with_attachments(read_content(data, name), depth, totals)
 
 
+def _is_drawn_logo(attachment: Attachment) -> bool:
+    is_metafile = attachment.name.lower().endswith(("emf", "wmf"))
+    if not (is_metafile and attachment.is_inline and isinstance(attachment.data, bytes)):
+        return False
+    with needs_extra("files", "Reading a picture"):
+        from .scans.metafiles import is_logo
+
+    return is_logo(attachment.data)
+
+
 def _read_picture(data: bytes, name: str, is_inline: bool) -> Content:
     """A logo or a photograph leaves nothing unread."""
     with needs_extra("files", "Reading a picture"):
@@ -71,7 +85,7 @@ def _read_picture(data: bytes, name: str, is_inline: bool) -> Content:
         # A picture that was sent as a file may be a screenshot of one line that matters.
         if not is_inline and (paragraphs := read_content(data, name).paragraphs):
             return Content(paragraphs)
-        return Content(notes=["It is a picture with no more writing than a logo has, and was left out."])
+        return Content(notes=[_LOGO])
     content = read_content(data, name)
     if is_inline:
         # Its "page 1" would be taken for that of the file that shows it.

@@ -14,7 +14,9 @@ from ..content import Attachment, Content, Paragraph
 from ..damage import refusing_damage
 from ..html.reader import html_content
 from ..text import decode_text, text_paragraphs
+from .signed import signed_mail
 
+UNCHECKED_SIGNATURE = "Its digital signature was not checked."
 HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")
 SIGNATURE = re.compile(r"application/(x-)?(pkcs7|pgp)-signature")
 
@@ -49,6 +51,15 @@ def add_body(content: Content, body: Content) -> None:
     content.attachments += body.attachments
 
 
+def add_sealed(content: Content, data: bytes) -> None:
+    """S/MIME gives one type to mail that is encrypted and to mail that is only signed."""
+    inner = signed_mail(data)
+    if inner is None:
+        raise encrypted()
+    content.notes.append(UNCHECKED_SIGNATURE)
+    _read_part(message_from_bytes(inner, policy=policy.default), content)
+
+
 def encrypted() -> ForkReduceError:
     return ForkReduceError("It is encrypted. Save a decrypted copy from your mail program.", code="encrypted_file")
 
@@ -70,17 +81,17 @@ def _header(message: EmailMessage, name: str) -> str:
 
 def _read_part(part: EmailMessage, content: Content) -> None:
     kind = part.get_content_type()
-    if _SEALED.fullmatch(kind) and part.get_param("smime-type") == "signed-data":
-        raise ForkReduceError("Its text is packed in its signature. Save it as a PDF.", code="unknown_file_type")
-    if kind == "multipart/encrypted" or _SEALED.fullmatch(kind):
+    if kind == "multipart/encrypted":
         raise encrypted()
     if any(type(defect).__name__ in _CUT_OFF for defect in part.defects):
         content.unread_parts.append("The mail is cut off, so its end was not read.")
     if kind.startswith("multipart/"):
         for inner in _shown_parts(part):
             _read_part(inner, content)
+    elif _SEALED.fullmatch(kind):
+        add_sealed(content, _bytes(part))
     elif SIGNATURE.fullmatch(kind):
-        content.notes.append("Its digital signature was not checked.")
+        content.notes.append(UNCHECKED_SIGNATURE)
     elif kind == "text/html" and _is_body(part):
         add_body(content, html_content(_text(part)))
     elif kind == "text/plain" and _is_body(part):

@@ -17,7 +17,7 @@ from ..damage import refusing_damage
 from ..html.reader import html_content
 from ..office.rtf import read_rtf
 from ..text import text_paragraphs
-from .eml import SIGNATURE, add_body, encrypted, file_name, headed, read_eml
+from .eml import SIGNATURE, UNCHECKED_SIGNATURE, add_body, add_sealed, encrypted, file_name, headed, read_eml
 
 # Property numbers, from Microsoft's [MS-OXPROPS] specification.
 _TRANSPORT_HEADERS, _RECIPIENT_TYPE, _RTF_BODY, _SHORT_NAME, _CONTENT_ID = 0x007D, 0x0C15, 0x1009, 0x3704, 0x3712
@@ -33,9 +33,12 @@ def read_msg(data: bytes) -> Content:
 
 def _content(message: Message) -> Content:
     kinds = {attachment.mime_type for attachment in message.attachments}
-    if "application/pgp-encrypted" in kinds or message.message_class.lower() == "ipm.note.smime":
+    if "application/pgp-encrypted" in kinds:
         raise encrypted()
     content = headed(_headers(message))
+    if message.message_class.lower() == "ipm.note.smime":
+        add_sealed(content, b"".join(each.file_bytes or b"" for each in message.attachments))
+        return content
     add_body(content, _body(message))
     for attachment in message.attachments:
         _add_attachment(attachment, content)
@@ -69,7 +72,7 @@ def _add_attachment(attachment: OutlookAttachment, content: Content) -> None:
     properties, kind = attachment.properties, attachment.mime_type or ""
     name = file_name((attachment.file_name or properties.str_prop_value(_SHORT_NAME) or "").strip("\0"), kind)
     if SIGNATURE.match(kind):
-        content.notes.append("Its digital signature was not checked.")
+        content.notes.append(UNCHECKED_SIGNATURE)
     elif inner := _inner_mail(attachment):
         label = f"{inner.subject.replace('/', ' ') or 'attachment'}.msg"
         content.attachments.append(Attachment(label, partial(_inner_content, inner)))

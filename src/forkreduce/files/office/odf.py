@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from ...types.errors import ForkReduceError
 from ..content import Content
-from ..markup import lowered, raised
+from ..markup import lowered, raised, struck
 from .package import Package, attribute, tag_of
 from .text import COMMENTS, HIDDEN_TEXT, TRACKED_CHANGES, converted, name_only_sheet
 
@@ -52,7 +52,18 @@ def _keep_what_shows(parent: Element, styles: Styles, notes: set[str]) -> None:
             element.tag, element.tail = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}span", tail
         elif element.text and (script := _script(style)):
             element.text = script(element.text)
+        elif tag_of(element) == "table-cell" and _is_struck(style):
+            _strike_cell(element)
         _keep_what_shows(element, styles, notes)
+
+
+def _is_struck(style: list[Element]) -> bool:
+    return any(attribute(group, "text-line-through-style") not in ("", "none") for group in style)
+
+
+def _strike_cell(cell: Element) -> None:
+    for paragraph in cell.findall("{*}p"):
+        paragraph.text, paragraph[:] = struck("".join(paragraph.itertext())), []
 
 
 def _why_unseen(element: Element, style: list[Element]) -> str:

@@ -13,11 +13,11 @@ from olefile import OleFileIO
 
 from ..content import Attachment, Content, Paragraph
 from ..markup import integer, struck
+from .cells import alter_xlsx_cells, altered_xls_records, close_gaps, set_text
 from .package import Package, shown_text
 from .text import COMMENTS, converted, name_only_sheet
 
 _HIDDEN_CELLS = "Hidden rows or columns were left out."
-_STRUCK_CELLS = "It has struck-out cells, which were read like the others."
 _CHARTS = "Its charts were left out."
 _TRUE = ("1", "true")
 # Excel writes these formats out. Programs that make workbooks give only the number, and mean dollars.
@@ -41,24 +41,29 @@ def _read_xlsx(data: bytes) -> Content:
     package = Package(data)
     workbook = package.linked("", "officeDocument")[0]
     beside = Content()
-    names = []
+    names, sheets = [], []
     for sheet, part in package.listed(workbook, "sheet"):
         name = sheet.get("name", "")
         if sheet.get("state", "visible") == "visible":
             names.append(name)
+            sheets.append(package.xml(part))
             _mark_struck_words(package.xml(part))
             _inspect_cells(package.xml(part), name, beside)
+            close_gaps(package.xml(part))
             _read_beside_cells(package, part, name, beside)
         else:
             beside.notes.append(f"The hidden sheet {name} was left out.")
+    struck_formats: set[int] = set()
     for part in package.linked(workbook, "styles"):
         _add_currencies(package.xml(part))
-        if any(map(_is_struck, package.xml(part).iterfind("{*}fonts/*"))):
-            beside.notes.append(_STRUCK_CELLS)
+        struck_formats |= _struck_formats(package.xml(part))
     for part in package.linked(workbook, "sharedStrings"):
         _mark_struck_words(package.xml(part))
 
-    content = converted(package.packed(), "xlsx")
+    original, altered = package.packed(), None
+    if struck_formats and alter_xlsx_cells(sheets, struck_formats):
+        altered = package.packed()
+    content = converted(original, "xlsx", altered)
     name_only_sheet(content, "".join(names[:1]))
     content.paragraphs += beside.paragraphs
     content.attachments += beside.attachments
@@ -75,9 +80,7 @@ def _inspect_cells(sheet: Element, name: str, beside: Content) -> None:
     cells = [cell for cell in sheet.iterfind("*/*/{*}c/{*}f/..") if cell.get("t") not in ("str", "inlineStr")]
     unsaved = [cell for cell in cells if not cell.findtext("{*}v")]
     for cell in unsaved:
-        cell[:] = []
-        cell.set("t", "str")
-        SubElement(cell, cell.tag.removesuffix("c") + "v").text = "[formula with no saved value]"
+        set_text(cell, "[formula with no saved value]")
     if unsaved:
         beside.unread_parts.append(
             f"The sheet {name} has formulas with no saved value. Open it in a spreadsheet program and save it again."
@@ -86,6 +89,12 @@ def _inspect_cells(sheet: Element, name: str, beside: Content) -> None:
 
 def _is_struck(font: Element) -> bool:
     return any(strike.get("val", "1") in _TRUE for strike in font.iterfind(".//{*}strike"))
+
+
+def _struck_formats(styles: Element) -> set[int]:
+    fonts = {number for number, font in enumerate(styles.iterfind("{*}fonts/*")) if _is_struck(font)}
+    formats = enumerate(styles.iterfind("{*}cellXfs/*"))
+    return {number for number, each in formats if integer(each.get("fontId"), 0) in fonts}
 
 
 def _mark_struck_words(part: Element) -> None:
@@ -123,10 +132,13 @@ def _add_currencies(styles: Element) -> None:
 
 
 def _read_xls(data: bytes) -> Content:
-    content = converted(data, "xlsx")
+    content = converted(data, "xlsx")  # first, since it tells an encrypted file from a damaged one
+    records = list(_records(data))
+    if any(kind == _FONT and record[2] & 0x8 for kind, record in records):
+        content = converted(data, "xlsx", _with_contents(data, altered_xls_records(records)))
     names, notes, unread = [], [], []
     drawings = bytearray()
-    for kind, record in _records(data):
+    for kind, record in records:
         if kind == _DRAWINGS:
             drawings += record
         elif kind == _SHEET and record[4] & 0x3:
@@ -135,8 +147,6 @@ def _read_xls(data: bytes) -> Content:
             names.append(_sheet_name(record))
         elif (kind == _ROW and record[12] & 0x20) or (kind == _COLUMNS and record[8] & 0x1):
             notes.append(_HIDDEN_CELLS)
-        elif kind == _FONT and record[2] & 0x8:
-            notes.append(_STRUCK_CELLS)
         elif kind == _OBJECT:
             notes.append(_OBJECT_NOTES.get(record[4], ""))
             if record[4] == _TEXT_BOX:
@@ -162,6 +172,19 @@ def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
             kind = code
         yield kind, stream[at + 4 : at + 4 + size]
         at += 4 + size
+
+
+def _with_contents(data: bytes, contents: list[bytes]) -> bytes:
+    """The file with these contents in its records."""
+    file = BytesIO(data)
+    with OleFileIO(file, write_mode=True) as container:
+        stream = bytearray(container.openstream("Workbook").read())
+        at = 4
+        for content in contents:
+            stream[at : at + len(content)] = content
+            at += 4 + len(content)
+        container.write_stream("Workbook", bytes(stream))
+        return file.getvalue()
 
 
 def _sheet_name(record: bytes) -> str:

@@ -21,17 +21,22 @@ COMMENTS = "Its comments were left out."
 _NUMERALS = {"decimal": "1", "lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
 
 
-def converted(data: bytes, kind: anydoc.Format) -> Content:
-    """The file's text and footnotes. Its pictures and embedded files are attachments."""
+def converted(data: bytes, kind: anydoc.Format, altered: bytes | None = None) -> Content:
+    """The file's text and footnotes. Its pictures and embedded files are attachments.
+
+    `altered` is a copy of a workbook that has other values in its struck-out cells.
+    """
     # Unlike `to_markdown`, this call has no way to send a file to a hosted service.
     try:
         document = anydoc.to_document(data, kind)
+        other_blocks = anydoc.to_document(altered, kind).blocks if altered else []
     except anydoc.EncryptedError as error:
         raise ForkReduceError("It is encrypted. Save a copy without the password.", code="encrypted_file") from error
     except anydoc.ResourceLimitError as error:
         raise ForkReduceError(f"It is too large to read ({error}).", code="file_too_large") from error
     notes = document.notes
     writer = _Writer(kind, {note.id: number for number, note in enumerate(notes, 1)})
+    writer.altered_sheets = [block.table for block in other_blocks if block.table]
     paragraphs = list(writer.paragraphs(document.blocks))
     for number, note in enumerate(notes, 1):
         paragraphs.append(Paragraph(f"[{number}] {writer.one_line(note.blocks)}"))
@@ -56,6 +61,7 @@ class _Writer:
         self._is_workbook = kind in ("xlsx", "ods")
         self._is_slides = kind == "pptx"
         self._note_numbers = note_numbers
+        self.altered_sheets: list[anydoc.Table] = []
 
     def paragraphs(self, blocks: Iterable[anydoc.Block]) -> Iterator[Paragraph]:
         for block in blocks:
@@ -84,7 +90,7 @@ class _Writer:
                 paragraphs[0] = replace(paragraphs[0], text=f"{label} {paragraphs[0].text}")
             yield from paragraphs
 
-    def _table(self, table: anydoc.Table) -> list[Paragraph]:
+    def _rows(self, table: anydoc.Table) -> list[list[str]]:
         rows: list[list[str]] = []
         for slots in table.grid:
             row = [self.one_line(slot.cell.blocks) if slot.cell else "" for slot in slots]
@@ -94,6 +100,15 @@ class _Writer:
                     if slot.origin_col == column and slot.origin_row is not None:
                         row[column] = rows[slot.origin_row][column]
             rows.append(row)
+        return rows
+
+    def _table(self, table: anydoc.Table) -> list[Paragraph]:
+        rows = self._rows(table)
+        if self.altered_sheets:
+            for row, others in zip(rows, self._rows(self.altered_sheets.pop(0)), strict=False):
+                for column, (text, other) in enumerate(zip(row, others, strict=False)):
+                    if text != other and "~~" not in text:
+                        row[column] = struck(text)
         if self._is_workbook:
             return sheet_paragraphs(rows)
         return [Paragraph(table_text(rows), table_header=table_text(rows[: table.header_rows or 1]))]

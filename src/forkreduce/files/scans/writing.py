@@ -18,7 +18,7 @@ _CONTRAST = 24
 # In pixels. Anything lower is dust, and anything taller is a drawing or a frame.
 _LETTER_HEIGHTS = range(5, 100)
 _FEWEST_LETTERS_OF_A_LINE = 3
-_MOST_LETTERS_OF_A_LOGO = 24
+MOST_LETTERS_OF_A_LOGO = 24
 
 
 class Patch(NamedTuple):
@@ -51,7 +51,7 @@ def find_writing(picture: Image.Image) -> list[Patch]:
 
 def is_more_than_a_logo(lines: list[Patch]) -> bool:
     """Whether there is more writing than a name and a motto take."""
-    return _letters(lines) > _MOST_LETTERS_OF_A_LOGO or len(lines) > 3
+    return _letters(lines) > MOST_LETTERS_OF_A_LOGO or len(lines) > 3
 
 
 def shrunk(picture: Image.Image, most_pixels: int) -> Image.Image:

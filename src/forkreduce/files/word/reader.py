@@ -13,6 +13,7 @@ from ..blocks import LONGEST_TITLE, numbered_title
 from ..content import Content, Paragraph
 from ..markup import HIDDEN_TEXT_NOTE, integer, lowered, raised, struck
 from ..markup_tables import Row, table_paragraphs
+from ..readers import read_content
 from ..symbols import in_font, symbol
 from .embedded import add_embedded, is_behind_text
 from .package import UNSEEN, Package, find, shown
@@ -29,7 +30,8 @@ def read_docx(data: bytes) -> Content:
     if data.startswith(_OLD_OFFICE_FORMAT):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise ForkReduceError("It is encrypted. Save a copy without the password.", code="encrypted_file")
-        raise ForkReduceError("It is in the old .doc format. Save it as .docx.", code="unknown_file_type")
+    if data.startswith((_OLD_OFFICE_FORMAT, b"{\\rtf")):
+        return read_content(data, "under another suffix.doc")
     try:
         with ZipFile(BytesIO(data)) as archive:
             package = Package(archive)
