@@ -15,6 +15,8 @@ from .geometry import Box
 
 _NOT_SHOWN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _TICKED_FIELDS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+# pdfium draws these only if the file holds a drawing of them.
+_NOT_DRAWN = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_LINE, raw.FPDF_ANNOT_POLYGON, raw.FPDF_ANNOT_POLYLINE)
 _NO_COMMENTS = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
 
 
@@ -36,7 +38,7 @@ def flatten(pdf: pdfium.PdfDocument, page: pdfium.PdfPage, content: Content) -> 
         annotation = raw.FPDFPage_GetAnnot(page, index)
         try:
             kind = raw.FPDFAnnot_GetSubtype(annotation)
-            if kind != raw.FPDF_ANNOT_LINK or raw.FPDFAnnot_HasKey(annotation, b"AP"):
+            if kind not in _NOT_DRAWN or raw.FPDFAnnot_HasKey(annotation, b"AP"):
                 found.changed_page = True
             if kind == raw.FPDF_ANNOT_FILEATTACHMENT:
                 if file := raw.FPDFAnnot_GetFileAttachment(annotation):

@@ -3,42 +3,63 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
+from . import calls
 from .geometry import Box
 
 THICKEST_RULE = 3
 # A path with more segments is a drawing, or letters in outline.
 _MOST_SEGMENTS = 2000
+PICTURES = (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_SHADING)
+_COLOUR = calls.Four(ctypes.c_uint)  # one serves, since pdfium is only called under a lock
 
 
 class Drawn(NamedTuple):
     """A text, path, picture or form object."""
 
-    item: pdfium.PdfObject
+    item: Any
+    """pdfium's handle."""
+    kind: int
     box: Box
     """On the page, also where the object is inside a form, as a flattened annotation's is."""
     to_page: pdfium.PdfMatrix | None
     """From the coordinates of the form that it is in."""
+    form: int | None
+    """That form's place among all that the page draws."""
 
 
-def drawn_on_page(objects: list[pdfium.PdfObject]) -> list[Drawn]:
-    forms: dict[int, pdfium.PdfMatrix] = {}
-    drawn = []
-    for item in objects:
-        to_page = forms.get(id(item.container))
-        if item.type == raw.FPDF_PAGEOBJ_FORM:
-            forms[id(item)] = item.get_matrix().multiply(to_page or pdfium.PdfMatrix())
-        drawn.append(Drawn(item, on_page(item.get_bounds(), to_page), to_page))
+def drawn_on_page(page: pdfium.PdfPage) -> list[Drawn]:
+    drawn: list[Drawn] = []
+    bounds = calls.Four(ctypes.c_float)
+
+    def add(items: list[Any], to_page: pdfium.PdfMatrix | None, form: int | None) -> None:
+        for item in items:
+            if not calls.object_bounds(item, *bounds.places):
+                raise pdfium.PdfiumError("An object has no place on its page.")
+            each = Drawn(item, calls.object_type(item), on_page(bounds.values[:], to_page), to_page, form)
+            drawn.append(each)
+            if each.kind == raw.FPDF_PAGEOBJ_FORM:
+                inner = [raw.FPDFFormObj_GetObject(item, index) for index in range(raw.FPDFFormObj_CountObjects(item))]
+                add(inner, matrix_of(each), len(drawn) - 1)
+
+    add([calls.page_object(page.raw, index) for index in range(raw.FPDFPage_CountObjects(page))], None, None)
     return drawn
 
 
-def on_page(bounds: tuple[float, ...], to_page: pdfium.PdfMatrix | None) -> Box:
+def matrix_of(each: Drawn) -> pdfium.PdfMatrix:
+    """From the object's own coordinates to the page's."""
+    matrix = raw.FS_MATRIX()
+    raw.FPDFPageObj_GetMatrix(each.item, matrix)
+    return pdfium.PdfMatrix.from_raw(matrix).multiply(each.to_page or pdfium.PdfMatrix())
+
+
+def on_page(bounds: Sequence[float], to_page: pdfium.PdfMatrix | None) -> Box:
     if to_page is None:
         return Box(*bounds)
     if to_page.b or to_page.c or to_page.a < 0:
@@ -55,18 +76,33 @@ def point_of(segment: Any) -> tuple[float, float]:
     return x.value, y.value
 
 
-def paint_of(path: pdfium.PdfObject) -> tuple[bool, bool]:
+def paint_of(path: Any) -> tuple[bool, bool]:
     """Whether the path is filled, and whether it is stroked."""
     fill, stroke = ctypes.c_int(), ctypes.c_int()
     raw.FPDFPath_GetDrawMode(path, fill, stroke)
     return bool(fill.value), bool(stroke.value)
 
 
+def colour_of(each: Drawn) -> list[int]:
+    """The fill's red, green, blue and opacity."""
+    if calls.fill_colour(each.item, *_COLOUR.places):
+        return _COLOUR.values[:]
+    return [0, 0, 0, 255]
+
+
+def shade_of(each: Drawn) -> float:
+    """How light it is on white paper. A picture counts as black, since it may be."""
+    if each.kind in PICTURES:
+        return 0
+    red, green, blue, opacity = colour_of(each)
+    return 255 - (255 - (red + green + blue) / 3) * opacity / 255
+
+
 def rules_of(drawn: list[Drawn]) -> list[Box]:
     """The horizontal and vertical lines, whether drawn one by one, as frames or as one grid."""
     rules = []
     for path in drawn:
-        if path.item.type != raw.FPDF_PAGEOBJ_PATH:
+        if path.kind != raw.FPDF_PAGEOBJ_PATH:
             continue
         if min(path.box.width, path.box.height) <= THICKEST_RULE:
             rules.append(path.box)
@@ -88,11 +124,11 @@ class Outline:
         fill, stroke, pen = ctypes.c_int(), ctypes.c_int(), ctypes.c_float()
         raw.FPDFPath_GetDrawMode(path.item, fill, stroke)
         raw.FPDFPageObj_GetStrokeWidth(path.item, pen)
-        matrix = path.item.get_matrix().multiply(path.to_page or pdfium.PdfMatrix())
+        matrix = matrix_of(path)
         self._fill = fill.value
         self._reach = stroke.value * pen.value * max(map(abs, matrix.get()[:4])) / 2
         if self._is_known:
-            for points in _subpaths(path):
+            for points in subpaths_of(path):
                 self._edges += [(*one, *two) for one, two in pairwise([*points, points[0]])]
 
     def may_touch(self, box: Box) -> bool:
@@ -109,8 +145,8 @@ class Outline:
         return bool(self._fill and winding) or not self._is_known
 
 
-def _subpaths(path: Drawn) -> list[list[tuple[float, float]]]:
-    matrix = path.item.get_matrix().multiply(path.to_page or pdfium.PdfMatrix())
+def subpaths_of(path: Drawn) -> list[list[tuple[float, float]]]:
+    matrix = matrix_of(path)
     subpaths: list[list[tuple[float, float]]] = []
     for index in range(raw.FPDFPath_CountSegments(path.item)):
         segment = raw.FPDFPath_GetPathSegment(path.item, index)
@@ -121,7 +157,7 @@ def _subpaths(path: Drawn) -> list[list[tuple[float, float]]]:
 
 
 def _straight_edges(path: Drawn) -> Iterator[Box]:
-    for points in _subpaths(path):
+    for points in subpaths_of(path):
         for (x1, y1), (x2, y2) in pairwise(points):
             if min(abs(x2 - x1), abs(y2 - y1)) < 1:
                 yield Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))

@@ -16,7 +16,19 @@ from typing import Any
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
-from .drawing import THICKEST_RULE, Drawn, Outline, on_page, paint_of, point_of
+from . import calls
+from .drawing import (
+    PICTURES,
+    THICKEST_RULE,
+    Drawn,
+    Outline,
+    colour_of,
+    matrix_of,
+    on_page,
+    paint_of,
+    point_of,
+    shade_of,
+)
 from .geometry import Box
 
 _SMALLEST_TYPE = 2
@@ -28,7 +40,6 @@ _MOST_DRAWINGS = 4
 _MOST_PAIRS = 200_000
 _NOWHERE = Box(0, 0, 0, 0)
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
-_PICTURES = (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_SHADING)
 
 
 @dataclass
@@ -54,7 +65,7 @@ def find_unseen(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage, drawn: list
         if painted:
             without = _drawn_without(page, painted)
         for text in group:
-            boxes = {index: _letter_box(text_page, index) for index in letters.get(_address(text.item.raw), [])}
+            boxes = {index: _letter_box(text_page, index) for index in letters.get(_address(text.item), [])}
             if _is_unpainted(text) or (_is_microscopic(text) and _are_specks(text_page, boxes)):
                 lost = list(boxes)
             else:
@@ -85,30 +96,30 @@ def _are_specks(text_page: pdfium.PdfTextPage, letters: dict[int, Box]) -> bool:
 
 
 def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> list[Drawn]:
-    texts = [(order, each) for order, each in enumerate(drawn) if each.item.type == raw.FPDF_PAGEOBJ_TEXT]
-    shapes = [(order, each.box, _shade(each.item)) for order, each in enumerate(drawn) if _can_cover(each)]
+    texts = [(order, each) for order, each in enumerate(drawn) if each.kind == raw.FPDF_PAGEOBJ_TEXT]
+    shapes = [(order, each.box, shade_of(each)) for order, each in enumerate(drawn) if _can_cover(each)]
     if has_layers or len(texts) * len(shapes) > _MOST_PAIRS:
         return [text for _, text in texts]
     paper = Box(*page.get_bbox())
     clips: dict[int, Box] = {}
-    windows: dict[int, Box] = {}  # for each form, where what it holds is sure to show
-    for form in drawn:
-        if form.item.type == raw.FPDF_PAGEOBJ_FORM:
-            window = _window(form, windows.get(id(form.item.container), paper), clips)
-            windows[id(form.item)] = window if _colour(form.item)[3] >= 128 else _NOWHERE
+    windows: dict[int | None, Box] = {None: paper}  # for each form, where what it holds is sure to show
+    for place, form in enumerate(drawn):
+        if form.kind == raw.FPDF_PAGEOBJ_FORM:
+            window = _window(form, windows[form.form], clips)
+            windows[place] = window if colour_of(form)[3] >= 128 else _NOWHERE
 
     @cache
     def outline(order: int) -> Outline:
         return Outline(drawn[order])
 
     def touches(order: int, text: Drawn) -> bool:
-        return drawn[order].item.type in _PICTURES or outline(order).may_touch(text.box)
+        return drawn[order].kind in PICTURES or outline(order).may_touch(text.box)
 
     def is_suspect(order: int, text: Drawn) -> bool:
-        shade = _shade(text.item)
+        shade = shade_of(text)
         if shade > 255 - _CLEAR_CONTRAST or _is_unpainted(text) or _is_microscopic(text):
             return True
-        if not _window(text, windows.get(id(text.item.container), paper), clips).grown(1).holds(text.box):
+        if not _window(text, windows[text.form], clips).grown(1).holds(text.box):
             return True
         return any(
             (later > order or abs(shade - behind) < _CLEAR_CONTRAST) and box.overlaps(text.box) and touches(later, text)
@@ -121,55 +132,44 @@ def _suspects(page: pdfium.PdfPage, drawn: list[Drawn], has_layers: bool) -> lis
 def _can_cover(shape: Drawn) -> bool:
     if min(shape.box.width, shape.box.height) <= THICKEST_RULE:
         return False
-    if shape.item.type != raw.FPDF_PAGEOBJ_PATH:
-        return shape.item.type in _PICTURES
+    if shape.kind != raw.FPDF_PAGEOBJ_PATH:
+        return shape.kind in PICTURES
     is_filled, _ = paint_of(shape.item)
     pen = ctypes.c_float()
     raw.FPDFPageObj_GetStrokeWidth(shape.item, pen)
     return is_filled or pen.value > THICKEST_RULE
 
 
-def _colour(item: pdfium.PdfObject) -> list[int]:
-    """The fill's red, green, blue and opacity."""
-    red, green, blue, opacity = ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(255)
-    raw.FPDFPageObj_GetFillColor(item.raw, red, green, blue, opacity)
-    return [red.value, green.value, blue.value, opacity.value]
-
-
-def _shade(item: pdfium.PdfObject) -> float:
-    """How light it is on white paper. A picture counts as black, since it may be."""
-    if item.type in _PICTURES:
-        return 0
-    red, green, blue, opacity = _colour(item)
-    return 255 - (255 - (red + green + blue) / 3) * opacity / 255
-
-
 def _is_unpainted(text: Drawn) -> bool:
-    return raw.FPDFTextObj_GetTextRenderMode(text.item.raw) in _UNPAINTED
+    return calls.render_mode(text.item) in _UNPAINTED
 
 
 def _is_microscopic(text: Drawn) -> bool:
     if min(text.box.width, text.box.height) > _SMALLEST_TYPE:
         return False
-    matrix = text.item.get_matrix().multiply(text.to_page or pdfium.PdfMatrix())
-    size = abs(text.item.get_font_size()) * math.hypot(matrix.c, matrix.d)
-    return bool(size < _SMALLEST_TYPE)
+    matrix = matrix_of(text)
+    size = ctypes.c_float()
+    raw.FPDFTextObj_GetFontSize(text.item, size)
+    return abs(size.value) * math.hypot(matrix.c, matrix.d) < _SMALLEST_TYPE
 
 
 def _window(each: Drawn, outer: Box, clips: dict[int, Box]) -> Box:
     """The part of `outer` that the object's clipping is sure to let through. Many objects share one clip."""
     window = outer
-    clip = raw.FPDFPageObj_GetClipPath(each.item.raw)
-    for path in range(raw.FPDFClipPath_CountPaths(clip)):
-        if not 4 <= raw.FPDFClipPath_CountPathSegments(clip, path) <= 5:
+    clip = calls.clip_path(each.item)
+    for path in range(calls.count_clips(clip)):
+        if not 4 <= calls.count_clip_segments(clip, path) <= 5:
             return _NOWHERE
-        address = _address(raw.FPDFClipPath_GetPathSegment(clip, path, 0))
+        address = _address(calls.clip_segment(clip, path, 0))
         if address not in clips:
-            corners = [point_of(raw.FPDFClipPath_GetPathSegment(clip, path, index)) for index in range(4)]
+            corners = [point_of(calls.clip_segment(clip, path, index)) for index in range(4)]
             xs, ys = map(sorted, zip(*corners, strict=True))
             clips[address] = on_page((xs[1], ys[1], xs[2], ys[2]), each.to_page)
         inner = clips[address]
-        window = Box(*map(max, window[:2], inner[:2]), *map(min, window[2:], inner[2:]))
+        if window.holds(inner):
+            window = inner
+        else:
+            window = Box(*map(max, window[:2], inner[:2]), *map(min, window[2:], inner[2:]))
     return window
 
 
@@ -182,7 +182,7 @@ def _letter_box(text_page: pdfium.PdfTextPage, index: int) -> Box:
 def _can_be_drawn(text: Drawn, text_page: pdfium.PdfTextPage, index: int) -> bool:
     """Chinese, say, in a font that the file does not hold, draws nothing on a machine that lacks the font."""
     is_western = raw.FPDFText_GetUnicode(text_page, index) < 0x250
-    return bool(is_western or raw.FPDFFont_GetIsEmbedded(text.item.get_font()))
+    return bool(is_western or raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(text.item)))
 
 
 def _address(pointer: Any) -> int:
@@ -256,15 +256,15 @@ class _Scans:
 
     def __init__(self, page: pdfium.PdfPage, drawn: list[Drawn], shown: _Picture) -> None:
         self._shown = shown
-        self._pictures = [each.box for each in drawn if each.item.type == raw.FPDF_PAGEOBJ_IMAGE]
-        self._patches = [each.box for each in drawn if each.item.type == raw.FPDF_PAGEOBJ_PATH and _can_cover(each)]
+        self._pictures = [each.box for each in drawn if each.kind == raw.FPDF_PAGEOBJ_IMAGE]
+        self._patches = [each.box for each in drawn if each.kind == raw.FPDF_PAGEOBJ_PATH and _can_cover(each)]
         paper = Box(*page.get_bbox())
         self._patches = [box for box in self._patches if not box.holds(paper.grown(-20))]
         self._fill_page = sum(box.width * box.height for box in self._pictures) > paper.width * paper.height / 2
 
     def shows(self, text: Drawn) -> bool:
         """Ordinary type under a picture is only taken for OCR where the picture is a whole page."""
-        if not (self._fill_page or _is_unpainted(text) or _colour(text.item)[3] == 0):
+        if not (self._fill_page or _is_unpainted(text) or colour_of(text)[3] == 0):
             return False
         is_on_picture = any(picture.holds_centre_of(text.box) for picture in self._pictures)
         return is_on_picture and self._shown.has_ink(text.box.grown(4))

@@ -108,12 +108,12 @@ def _read_page(pdf: pdfium.PdfDocument, index: int, content: Content, has_layers
 def _read_flat_page(
     page: pdfium.PdfPage, index: int, annotations: Annotations, has_layers: bool, scans: ScanFinder
 ) -> _ReadPage:
-    drawn = drawn_on_page(list(page.get_objects()))
+    drawn = drawn_on_page(page)
     with closing(page.get_textpage()) as text_page:
         text = PageText(text_page, find_unseen(page, text_page, drawn, has_layers))
         turn = text.quarters
         rules = [rule.turned(turn) for rule in rules_of(drawn)]
-        strikes = Strikes([each.box.turned(turn) for each in drawn if each.item.type == raw.FPDF_PAGEOBJ_PATH])
+        strikes = Strikes([each.box.turned(turn) for each in drawn if each.kind == raw.FPDF_PAGEOBJ_PATH])
         lines = text.lines(strikes, rules, [box.turned(turn) for box in annotations.fields])
     if is_garbled(lines):
         lines, scan = without_garbled(page, lines, turn)

@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
-from PIL import Image, ImageDraw
+from PIL import Image, ImageChops, ImageDraw
 from pypdfium2 import raw
 
 from .. import ocr
@@ -117,7 +117,7 @@ class ScanFinder:
         for other in (index - 1, index + 1):
             if 0 <= other < len(self._pdf):
                 with closing(self._pdf[other]) as page:
-                    pictures |= _pictures(drawn_on_page(list(page.get_objects())))
+                    pictures |= _pictures(drawn_on_page(page))
         return pictures
 
 
@@ -163,7 +163,7 @@ def without_garbled(page: pdfium.PdfPage, lines: list[Line], turn: int) -> tuple
 
 
 def _of_type(drawn: list[Drawn], kind: int) -> list[Drawn]:
-    return [each for each in drawn if each.item.type == kind]
+    return [each for each in drawn if each.kind == kind]
 
 
 def _has_outlines(drawn: list[Drawn]) -> bool:
@@ -173,7 +173,24 @@ def _has_outlines(drawn: list[Drawn]) -> bool:
 
 def _pictures(drawn: list[Drawn]) -> _Pictures:
     images = _of_type(drawn, raw.FPDF_PAGEOBJ_IMAGE)
-    return frozenset((each.box, zlib.crc32(each.item.get_data())) for each in images)
+    return frozenset((each.box, _checksum(each)) for each in images)
+
+
+def _checksum(image: Drawn) -> int:
+    data = ctypes.create_string_buffer(raw.FPDFImageObj_GetImageDataRaw(image.item, None, 0))
+    raw.FPDFImageObj_GetImageDataRaw(image.item, data, len(data))
+    return zlib.crc32(data)
+
+
+def _inked(picture: Image.Image) -> tuple[int, int, int, int] | None:
+    """The bounds of its ink. Finding ink is slow, so the pure white around it is not searched."""
+    marked = ImageChops.invert(picture).getbbox()
+    if not marked:
+        return None
+    left, top = max(marked[0] - 20, 0), max(marked[1] - 20, 0)
+    right, bottom = min(marked[2] + 20, picture.width), min(marked[3] + 20, picture.height)
+    inked = ink_of(picture.crop((left, top, right, bottom))).getbbox()
+    return inked and (left + inked[0], top + inked[1], left + inked[2], top + inked[3])
 
 
 def _to_read(page: pdfium.PdfPage, turn: int, known: list[Line]) -> Scan | None:
@@ -191,7 +208,7 @@ def _drawing(page: pdfium.PdfPage, turn: int, known: list[Line], pixels: float) 
     for box in (line.box for line in known if min(line.box.width, line.box.height) < _LARGEST_TYPE):
         sides = (box.left - paper.left, paper.top - box.top, box.right - paper.left, paper.top - box.bottom)
         ImageDraw.Draw(picture).rectangle([side * scale for side in sides], fill=255)
-    inked = ink_of(picture).getbbox()
+    inked = _inked(picture)
     if not inked:
         return None
     left, top = max(inked[0] - 20, 0), max(inked[1] - 20, 0)

@@ -13,6 +13,7 @@ from pypdfium2 import raw
 
 from ..markup import raised
 from ..symbols import symbol
+from . import calls
 from .bidi import RIGHT_TO_LEFT, in_logical_order, runs_backwards
 from .geometry import Box, Line, box_around, joined
 from .hidden import Unseen
@@ -26,6 +27,8 @@ _SPACE = re.compile(r"\s+")
 _LEFT_OUT = re.compile(rf"\s*{_GONE}\s*")
 _NUMBER = re.compile(r"[A-Za-z%\d][-−\d.,]*\d")
 _SYMBOL = re.compile("[\uf020-\uf0ff¨ýþ]")
+_SOFT_HYPHEN = re.compile("\xad")
+_WIDE_LETTER = re.compile("[\uffff-\U0010ffff]")
 _NARROW = re.compile("[iltfrjI.,:]")
 _GAP_BETWEEN_FIGURES = 0.4
 _WIDE_GAP = 0.7  # of the type's height; a space takes about a quarter
@@ -35,8 +38,11 @@ class PageText:
     """The letters of a page. Boxes are turned by `quarters`, so that most of the text is upright."""
 
     def __init__(self, page: pdfium.PdfTextPage, unseen: Unseen) -> None:
-        self._handle = page.raw
-        self._rect = raw.FS_RECTF()
+        self._handle = ctypes.byref(page.raw.contents)
+        rect = raw.FS_RECTF()
+        self._rect = ctypes.byref(rect)
+        self._sides = memoryview(rect).cast("B").cast("f")
+        """The left, top, right and bottom of the letter that was last measured."""
         self._font_name = ctypes.create_string_buffer(128)
         self._ocr = unseen.ocr
         text = _letters(page)
@@ -46,6 +52,7 @@ class PageText:
         self.quarters = self._usual_turn(text)
         self._hidden = [self._box(index) for index in unseen.hidden]
         text = _SYMBOL.sub(self._as_tick, text)
+        text = _SOFT_HYPHEN.sub(self._as_hyphen, text)
         self._text: str = _NUMBER.sub(self._with_superscripts, text)
 
     def lines(self, strikes: Strikes, rules: list[Box], fields: list[Box]) -> list[Line]:
@@ -73,7 +80,9 @@ class PageText:
             text = with_strikes(text, [self._box(index) for index in range(start, end)], rules)
         if _GONE in text:
             text = _LEFT_OUT.sub(" ", text)
-        is_in_field = any(field.grown(3).holds(box._replace(bottom=box.y, top=box.y)) for field in fields)
+        is_in_field = bool(fields) and any(
+            field.grown(3).holds(box._replace(bottom=box.y, top=box.y)) for field in fields
+        )
         is_correction = any(map(box.holds_centre_of, self._hidden))
         return Line(
             text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
@@ -88,24 +97,30 @@ class PageText:
     def _spans(self, start: int, end: int, line: Line, walls: list[Box]) -> list[tuple[int, int]]:
         """Divide a line at its wide gaps, and where a rule runs between two words."""
         crossing = [wall.x for wall in walls if wall.bottom < line.box.y < wall.top]
-        # This runs for every word, so an ordinary space is passed over with as little work as can be.
-        least, most = -2 * line.size, _GAP_BETWEEN_FIGURES * line.size
-        measure, handle, rect = raw.FPDFText_GetLooseCharBox, self._handle, self._rect
-        is_plain = line.upright and not (self.quarters or crossing)
+        if line.upright and not (self.quarters or crossing):
+            spaces = self._unusual_spaces(start, end, line.size)
+        else:
+            spaces = [space.span() for space in _SPACE.finditer(self._text, start, end)]
         spans = []
         piece_start = start
-        for space in _SPACE.finditer(self._text, start, end):
-            piece_end, after = space.span()
-            if is_plain:
-                measure(handle, piece_end - 1, rect)
-                edge = rect.right
-                measure(handle, after, rect)
-                if least < rect.left - edge < most:
-                    continue
+        for piece_end, after in spaces:
             if self._are_apart(piece_end - 1, after, line, crossing):
                 spans.append((piece_start, piece_end))
                 piece_start = after
         return [*spans, (piece_start, end)]
+
+    def _unusual_spaces(self, start: int, end: int, size: float) -> list[tuple[int, int]]:
+        """This runs for every word, so an ordinary space is passed over with as little work as can be."""
+        least, most = -2 * size, _GAP_BETWEEN_FIGURES * size
+        measure, handle, rect, sides = calls.letter_box, self._handle, self._rect, self._sides
+        spaces = []
+        for before, after in map(re.Match.span, _SPACE.finditer(self._text, start, end)):
+            measure(handle, before - 1, rect)
+            edge = sides[2]
+            measure(handle, after, rect)
+            if not least < sides[0] - edge < most:
+                spaces.append((before, after))
+        return spaces
 
     def _are_apart(self, before: int, after: int, line: Line, crossing: list[float]) -> bool:
         one, two = self._box(before), self._box(after)
@@ -152,19 +167,19 @@ class PageText:
         return joined(pieces or [line])
 
     def _box(self, index: int) -> Box:
-        rect = self._rect
-        raw.FPDFText_GetLooseCharBox(self._handle, index, rect)
-        box = Box(rect.left, rect.bottom, rect.right, rect.top)
+        calls.letter_box(self._handle, index, self._rect)
+        left, top, right, bottom = self._sides.tolist()
+        box = Box(left, bottom, right, top)
         return box.turned(self.quarters) if self.quarters else box
 
     def _usual_turn(self, text: str) -> int:
         samples = [index for index in range(0, len(text), len(text) // 25 + 1) if not text[index].isspace()]
-        angles = (raw.FPDFText_GetCharAngle(self._handle, index) for index in samples)
+        angles = (calls.letter_angle(self._handle, index) for index in samples)
         turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles)
         return next((turn for turn, count in turns.items() if count > 0.7 * len(samples)), 0)
 
     def _is_upright(self, index: int) -> bool:
-        angle = (raw.FPDFText_GetCharAngle(self._handle, index) - self.quarters * math.pi / 2) % math.tau
+        angle = (calls.letter_angle(self._handle, index) - self.quarters * math.pi / 2) % math.tau
         return not 0.5 < angle < 5.8  # italics count as a slight angle
 
     def _font(self, index: int) -> bytes:
@@ -182,6 +197,11 @@ class PageText:
             if shown in "☐☒☑✗✓":
                 return shown
         return letter[0]
+
+    def _as_hyphen(self, mark: re.Match[str]) -> str:
+        """Some fonts name their hyphen a soft one, which would make 112 of "1-12"."""
+        box = self._box(mark.start())
+        return "-" if min(box.width, box.height) > 0.5 else mark[0]
 
     def _with_superscripts(self, number: re.Match[str]) -> str:
         """Keep an exponent or a footnote mark from reading as the last digit of a number or a word."""
@@ -211,6 +231,6 @@ def _letters(page: pdfium.PdfTextPage) -> str:
 
     # Asking for all of it at once is far quicker, but leaves out control characters and masks hyphens.
     text: str = page.get_text_range(errors="replace")
-    if len(text) != count or max(text, default="") > "\ufffe":
+    if len(text) != count or _WIDE_LETTER.search(text):
         return "".join(map(letter, range(count)))
     return re.sub("[\ufffd\ufffe]", lambda mark: letter(mark.start()), text)

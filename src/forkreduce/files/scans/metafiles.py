@@ -53,7 +53,7 @@ def _emf_records(data: bytes) -> Iterator[_Record]:
         kind, size = struct.unpack_from("<II", data, at)
         record = data[at : at + size]
         is_only_emf_plus = kind == _EMF_COMMENT and record[12:19] == b"EMF+\x01\x40\x00"
-        if size < 8 or kind in _EMF_MANY_TEXTS or is_only_emf_plus:
+        if not 8 <= size == len(record) or kind in _EMF_MANY_TEXTS or is_only_emf_plus:
             raise ValueError(kind)
         if kind in _EMF_TEXT:
             yield _Record(letters=struct.unpack_from("<I", record, _EMF_TEXT[kind])[0])

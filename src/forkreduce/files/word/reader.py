@@ -27,9 +27,8 @@ _EQUATION_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})"
 
 
 def read_docx(data: bytes) -> Content:
-    if data.startswith(_OLD_OFFICE_FORMAT):
-        if "EncryptedPackage".encode("utf-16-le") in data:
-            raise ForkReduceError("It is encrypted. Save a copy without the password.", code="encrypted_file")
+    if data.startswith(_OLD_OFFICE_FORMAT) and "EncryptedPackage".encode("utf-16-le") in data:
+        raise ForkReduceError("It is encrypted. Save a copy without the password.", code="encrypted_file")
     if data.startswith((_OLD_OFFICE_FORMAT, b"{\\rtf")):
         return read_content(data, "under another suffix.doc")
     try:
