@@ -3,7 +3,6 @@ import json
 from forkreduce.files import load
 from forkreduce.types.documents import DocumentIndex
 from tests.files.making import (
-    refusal,
     text_of,
 )
 
@@ -32,9 +31,9 @@ def test_the_contract_pdf_holds_its_labelled_spans(shared_data):
 
 
 def test_the_notice_has_pictures_of_text_and_footnotes_after_its_columns(shared_data, no_ocr):
-    path = shared_data / "files/federal-register.pdf"
-    assert "pages 7-14." in refusal(path).message
-    page = " ".join(block.text for block in load(path, partial=True).blocks if block.page == 2)
+    document = load(shared_data / "files/federal-register.pdf", partial=True)
+    assert document.unread_pages == list(range(7, 15))
+    page = " ".join(block.text for block in document.blocks if block.page == 2)
     marks = ["Hatta International", "altitude disagree alert,⁵", "and the Ethiopian Civil", "1Preliminary KNKT"]
     assert sorted(marks, key=page.index) == marks
 

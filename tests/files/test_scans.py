@@ -253,8 +253,7 @@ def test_real_rules_grids_and_logos_are_no_scans(shared_data, no_engine, name):
 
 def test_without_the_extra_real_scans_are_unread(shared_data, no_ocr):
     assert refusal(shared_data / "files" / "scanned-image-only.pdf").code == "scanned_file"
-    assert load(shared_data / "hard" / "cuad-part-scan.pdf", partial=True).unread_pages == [10, 11, 12, 13]
-    assert load(shared_data / "files" / "federal-register.pdf", partial=True).unread_pages == list(range(7, 15))
+    assert "pages 10-13." in refusal(shared_data / "hard" / "cuad-part-scan.pdf").message
 
 
 @pytest.mark.slow

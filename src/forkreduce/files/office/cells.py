@@ -71,7 +71,7 @@ def altered_xls_records(records: list[tuple[int, bytes]]) -> list[bytes]:
     """The records' contents, each as long as before, with other values in the struck-out cells."""
     fonts = [bool(record[2] & 0x8) for kind, record in records if kind == _FONT]
     fonts.insert(4, False)  # the format has no font of this number
-    struck = [fonts[unpack_from("<H", record)[0]] for kind, record in records if kind == _FORMAT]
+    struck: list[bool] = [fonts[unpack_from("<H", record)[0]] for kind, record in records if kind == _FORMAT]
 
     def is_struck(record: bytes, at: int) -> bool:
         return struck[int.from_bytes(record[at : at + 2], "little")]

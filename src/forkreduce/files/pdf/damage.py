@@ -37,10 +37,16 @@ def check_streams(data: bytes) -> bool:
             check_size(size, MAX_PDF_STREAM_BYTES, "Its unpacked content")
             has_layers = has_layers or _LAYERS in part
             if len(part) > _DENSE * min(len(stream), _STEP):
-                marks += sum(map(part.translate(_SPACES).count, _MARKS))
+                marks += _count_marks(part)
             if marks - marks_before > _MOST_MARKS or marks > _MOST_MARKS + 5 * len(data):
                 raise ForkReduceError(f"It draws more than {_MOST_MARKS:,} lines or shapes.", code="file_too_large")
     return has_layers
+
+
+def _count_marks(content: bytes) -> int:
+    # Looking for one byte is many times quicker than counting, and rules out most marks.
+    possible = [mark for mark in _MARKS if mark.strip()[0] in content]
+    return sum(map(content.translate(_SPACES).count, possible))
 
 
 def _unpacked(stream: bytes) -> Iterator[bytes]:

@@ -86,7 +86,7 @@ def paint_of(path: Any) -> tuple[bool, bool]:
 def colour_of(each: Drawn) -> list[int]:
     """The fill's red, green, blue and opacity."""
     if calls.fill_colour(each.item, *_COLOUR.places):
-        return _COLOUR.values[:]
+        return list(_COLOUR.values[:])
     return [0, 0, 0, 255]
 
 

@@ -80,9 +80,7 @@ class PageText:
             text = with_strikes(text, [self._box(index) for index in range(start, end)], rules)
         if _GONE in text:
             text = _LEFT_OUT.sub(" ", text)
-        is_in_field = bool(fields) and any(
-            field.grown(3).holds(box._replace(bottom=box.y, top=box.y)) for field in fields
-        )
+        is_in_field = any(field.grown(3).holds(box._replace(bottom=box.y, top=box.y)) for field in fields)
         is_correction = any(map(box.holds_centre_of, self._hidden))
         return Line(
             text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
