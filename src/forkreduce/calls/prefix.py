@@ -20,6 +20,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.tools import ToolDefinition
 
 from ..types.documents import DocumentIndex
 from ..types.errors import ArgumentError, UnregisteredOutputError
@@ -60,14 +61,24 @@ class Prefix:
         if has_packs:
             self.schemas = _schemas([*self.outputs, *self.packs.values()])
         self.tools = [schema.tool() for schema in self.schemas.values()] if mode == "tools" else []
-        tools = [[tool.name, tool.description, tool.parameters_json_schema] for tool in self.tools]
-        texts = [json.dumps(tools) if tools else "", self.instructions, documents.rendered]
+        texts = [_tools_text(self.tools), self.instructions, documents.rendered]
         # Keys are not sorted: reordered fields are different bytes to the provider's cache.
-        self._head = [_HASH_VERSION, mode, has_packs, *texts[:-1]]
-        self.hash = digest([*self._head, documents.rendered])
+        self.hash = digest([_HASH_VERSION, mode, has_packs, *texts])
+        self._head = [_HASH_VERSION, mode, has_packs, _tools_text(self._keyed_tools()), self.instructions]
         self.characters = sum(map(len, texts))
         self.bytes = sum(map(count_bytes, texts))
         self._documents_part = UserPromptPart(documents.rendered)
+
+    def _keyed_tools(self) -> list[ToolDefinition]:
+        """The tools on which the store's keys depend.
+
+        An output that we add to a released set is marked `is_left_out_of_store_keys`, so that the replies which were
+        paid for before it came still replay. Its own replies are told apart by their tails, which name it.
+        """
+        added = [output for output in self.outputs if getattr(output, "is_left_out_of_store_keys", False)]
+        added += [self.packs[output] for output in added if output in self.packs]
+        names = {self.schemas[output].name for output in added}
+        return [tool for tool in self.tools if tool.name not in names]
 
     @cached_property
     def file_name(self) -> str:
@@ -76,8 +87,9 @@ class Prefix:
         return documents[0].doc_id if len(documents) == 1 and documents[0].sha256 else ""
 
     def hash_under(self, file_name: str) -> str:
-        """The hash that it would have if its file had this name."""
-        return digest([*self._head, self.documents.rendered_as(file_name)]) if self.file_name else self.hash
+        """Its hash for the store's keys, as if its file had this name."""
+        text = self.documents.rendered_as(file_name) if self.file_name else self.documents.rendered
+        return digest([*self._head, text])
 
     @cached_property
     def tokens_at_most(self) -> int:
@@ -176,6 +188,11 @@ def closed(response: ModelResponse) -> list[ModelMessage]:
 def digest(value: object) -> str:
     """The SHA-256 of the value's JSON."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def _tools_text(tools: Sequence[ToolDefinition]) -> str:
+    described = [[tool.name, tool.description, tool.parameters_json_schema] for tool in tools]
+    return json.dumps(described) if described else ""
 
 
 def _schemas(outputs: Sequence[type[BaseModel]]) -> dict[type[BaseModel], OutputSchema]:

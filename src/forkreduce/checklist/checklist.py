@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Unpack, get_args
 
@@ -19,11 +18,11 @@ from ..plan.plan import Plan
 from ..results.corpus import CorpusResult
 from ..session import Options, Session
 from ..types.errors import require_argument
-from ..types.listing import require_ids
 from ..types.policy import Policy
 from ..types.text import counted
+from .conditions import conditions_of
 from .inputs import documents_at
-from .questions import MAX_QUESTIONS, OUTPUTS, Answer, Question, Summary
+from .questions import MAX_QUESTIONS, OUTPUTS, Answer, ListAnswer, Question, Summary, with_ids
 from .reading import read_checklist
 from .review import INSTRUCTIONS, SecondLookAt, review_plan
 
@@ -54,7 +53,8 @@ class Checklist:
         require_argument(is_list, "questions must be a list. Checklist.load(path) reads a file.")
         listed = [each if isinstance(each, Question) else Question(each) for each in questions]
         require_argument(0 < len(listed) <= MAX_QUESTIONS, f"A checklist must have 1 to {MAX_QUESTIONS:,} questions.")
-        self.questions = tuple(_with_ids(listed))
+        self.questions = tuple(with_ids(listed))
+        self._conditions = conditions_of(self.questions)
         self._path: Path | None = None
 
     def __repr__(self) -> str:
@@ -69,9 +69,9 @@ class Checklist:
         checklist._path = path
         return checklist
 
-    def recipe(self, session: Session) -> Plan[Answer, Summary]:
+    def recipe(self, session: Session) -> Plan[Answer | ListAnswer, Summary]:
         """The review's plan on a session that was built with `outputs` and `instructions`."""
-        return review_plan(session, self.questions, self.second_look)
+        return review_plan(session, self.questions, self._conditions, self.second_look)
 
     async def run(
         self,
@@ -80,7 +80,7 @@ class Checklist:
         *,
         progress: bool = False,
         **options: Unpack[Options],
-    ) -> CorpusResult[Answer, Summary, BaseModel]:
+    ) -> CorpusResult[Answer | ListAnswer, Summary, BaseModel]:
         """Review each document, as `forkreduce run` does. What cannot be read is reported, and the rest is reviewed.
 
         Args:
@@ -138,14 +138,3 @@ def _default_max_tokens(model: Model, settings: Mapping[str, object], policy: Po
         return min(_MAX_TOKENS, (policy.context_limit or 0) // 4 or _MAX_TOKENS)
     window = policy.context_limit or context_window(model) or 0
     return min(_MAX_TOKENS_WITH_REASONING, window // 4 or _MAX_TOKENS_WITH_REASONING)
-
-
-def _with_ids(questions: Sequence[Question]) -> Iterator[Question]:
-    given = [question.id for question in questions if question.id]
-    require_ids(given)
-    taken = set(given)
-    for number, question in enumerate(questions, 1):
-        name = question.id or f"q{number}"
-        while not question.id and name in taken:
-            name += "b"
-        yield replace(question, id=name)

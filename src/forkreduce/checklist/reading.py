@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import cast
@@ -12,8 +13,9 @@ from typing import cast
 from ..files.limits import MB, check_size
 from ..files.text import decode_text
 from ..types.errors import ArgumentError, ForkReduceError, needs_extra
-from ..types.text import clean_text
-from .questions import MAX_QUESTIONS, Kind, Question
+from ..types.text import clean_text, some_of
+from .conditions import conditions_of
+from .questions import MAX_QUESTIONS, Kind, Question, with_ids
 from .sheets import Entry, column_named, entries_in_csv, is_table, word
 
 MAX_BYTES = 10 * MB
@@ -24,7 +26,9 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
     "number": ("number", "numeric", "integer", "int", "float", "amount"),
     "date": ("date",),
     "choice": ("choice", "choices", "singlechoice", "oneof", "enum"),
+    "list": ("list",),
 }
+_NO_CONDITION = ("-", "–", "—", "n/a", "none", "always")
 _COMMENT = re.compile(r"#+(?:\s(?!.*\?$)|$)|[\W_]*$")
 _BULLET = re.compile(r"(?:[-*•]|\d+[.)])\s+")
 _LINE = re.compile(rf"(?:{_BULLET.pattern})?(?:\[[ xX]\]\s+)?(?:\[(?P<id>[^][]+)\]\s+)?(?P<question>.*)")
@@ -34,11 +38,17 @@ _TYPE_AT_END = re.compile(r"\[([^][]+)\]$")
 def read_checklist(path: Path) -> list[Question]:
     """Raises `ForkReduceError`, naming the file, the place and the cause."""
     try:
-        return _questions(_entries(path))
+        entries = _entries(path)
+        questions = _questions(entries)
     except OSError as error:
         raise ForkReduceError(f"Cannot read the checklist {path}: {error.strerror}.", code="bad_checklist") from error
     except ForkReduceError as error:
         raise ForkReduceError(f"Cannot read the checklist {path}: {error}", code="bad_checklist") from error
+    if ignored := dict.fromkeys(name for entry in entries for name in entry.ignored):
+        names = some_of([f"{_tidy(name)!r:.60}" for name in ignored], most=20)
+        read = "question, id, type, choices, section, guidance and only_if"
+        warnings.warn(f"Ignored in the checklist {path.name}: {names}. Its columns can be {read}.", stacklevel=3)
+    return questions
 
 
 def _entries(path: Path) -> list[Entry]:
@@ -102,8 +112,9 @@ def _entries_in_json(text: str) -> Iterator[Entry]:
         fields = {name: value for key, value in given.items() if (name := column_named(key)) and value is not None}
         choices = fields.pop("choices") if isinstance(fields.get("choices"), list) else []
         if any(isinstance(value, dict | list | bool | None) for value in [*fields.values(), *choices]):
-            raise ForkReduceError(f"{place} has a question, id, type, choice or section that is not text.")
-        yield Entry(place, {name: str(value) for name, value in fields.items()}, tuple(map(str, choices)))
+            raise ForkReduceError(f"{place} has a question, id, type, choice or other field that is not text.")
+        ignored = tuple(key for key in given if not column_named(key))
+        yield Entry(place, {name: str(value) for name, value in fields.items()}, tuple(map(str, choices)), ignored)
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -124,6 +135,7 @@ def _questions(entries: Sequence[Entry]) -> list[Question]:
             raise ForkReduceError(f"{entry.place} uses the id {question.id!r} a second time.")
         taken.add(question.id)
         questions.append(question)
+    conditions_of(list(with_ids(questions)), [entry.place for entry in entries])
     return questions
 
 
@@ -134,9 +146,12 @@ def _question(entry: Entry) -> Question:
     options = entry.choices or _split(entry.fields.get("choices") or listed)
     choices = tuple(dict.fromkeys(filter(None, map(_tidy, options))))
     kind = (_kind_named(stated) or cast(Kind, stated)) if stated else None
+    name, section, guidance, only_if = (
+        _tidy(entry.fields.get(column, "")) for column in ("id", "section", "guidance", "only_if")
+    )
     try:
         return Question(
-            text, _tidy(entry.fields.get("id", "")) or None, kind, choices, _tidy(entry.fields.get("section", ""))
+            text, name or None, kind, choices, section, guidance, "" if only_if in _NO_CONDITION else only_if
         )
     except ArgumentError as error:
         raise ForkReduceError(f"{entry.place} {error.reason}") from None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from ..citations.ask_again import AskAgain
@@ -16,7 +17,8 @@ from ..types.actions import Accept, Retry
 from ..types.checks import CheckContext, CheckFailure
 from ..types.documents import DocumentIndex
 from ..types.reports import ReduceReport
-from .questions import Answer, ChoiceAnswer, Question, Summary
+from .conditions import OnlyIf
+from .questions import Answer, ChoiceAnswer, ListAnswer, Question, Summary
 
 INSTRUCTIONS = (
     "You answer a reviewer's checklist from the documents alone. Support each answer with the shortest passages that "
@@ -32,15 +34,20 @@ _MERGE = (
 SecondLookAt = Literal["found", "all", "off"]
 
 
-def review_plan(session: Session, questions: Sequence[Question], second_look: SecondLookAt) -> Plan[Answer, Summary]:
+def review_plan(
+    session: Session, questions: Sequence[Question], conditions: Mapping[str, OnlyIf], second_look: SecondLookAt
+) -> Plan[Answer | ListAnswer, Summary]:
     """The plan for one document."""
     plan = session.map([question.query() for question in questions])
+    is_fully_read = all(document.is_fully_read for document in session.documents.documents)
+    for name, condition in conditions.items():
+        plan = plan.only_if(name, after=condition.after, test=partial(condition.holds, is_fully_read=is_fully_read))
     plan = plan.check(CitationCheck(), repair=CitationRepair()).check(_AnswerCheck(), repair=AskAgain())
     if second_look == "all":
         plan = plan.check(SecondLook(answers="not_found"), repair=AskAgain())
     if second_look != "off":
         plan = plan.check(SecondLook())
-    found = plan.filter(lambda answer: answer.found)
+    found = plan.filter(lambda answer: isinstance(answer, Answer) and answer.found)
     return found.reduce(output=Summary, instructions=_MERGE, coverage=_CoverAll(), max_rounds=2)
 
 
@@ -51,11 +58,14 @@ class _AnswerCheck:
         return True
 
     def __call__(
-        self, output: Answer | Summary, *, documents: DocumentIndex, context: CheckContext
+        self, output: Answer | ListAnswer | Summary, *, documents: DocumentIndex, context: CheckContext
     ) -> list[CheckFailure]:
         faults = ClaimCheck()(output, documents=documents, context=context)
         if isinstance(output, Summary):
             return faults
+        if isinstance(output, ListAnswer):
+            unquoted = [number for number, item in enumerate(output.items) if not item.quote.strip()]
+            return [CheckFailure("no_quote", "The item quotes no passage.", f"items[{n}]") for n in unquoted] + faults
         if output.found and not any(citation.quote for citation in output.citations):
             faults.insert(0, CheckFailure("no_quote", "The answer quotes no passage.", "$"))
         choices = [choice.casefold() for choice in context.query.meta["choices"]]

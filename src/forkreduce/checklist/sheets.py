@@ -20,6 +20,8 @@ _COLUMNS = {
     "type": ("type", "answertype"),
     "choices": ("choices", "options"),
     "section": ("section",),
+    "guidance": ("guidance", "guidancenote", "guidancenotes"),
+    "only_if": ("onlyif", "askif", "askonlyif", "onlyaskif"),
 }
 
 
@@ -32,6 +34,8 @@ class Entry(NamedTuple):
     place: str
     fields: dict[str, str]
     choices: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    """The columns or keys beside it that are not read."""
 
 
 class Merge(NamedTuple):
@@ -138,6 +142,7 @@ def entries_in_rows(rows: Sequence[Row], merges: Sequence[Merge] = (), bold: Col
     across = {merge.rows[0] for merge in merges if columns["question"] in merge.columns and len(merge.columns) > 1}
     _fill_merged_cells(table, merges, columns)
     set_apart = {number for style in (across, bold) for number in _set_apart(table, style)}
+    ignored = tuple(_ignored_columns(header, rows[start:], columns))
     section = ""
     for (number, fields), (_, following) in pairwise([*table.items(), (0, {})]):
         if number in across and set(fields) == {"id"} and is_asking(fields["id"]):
@@ -146,13 +151,21 @@ def entries_in_rows(rows: Sequence[Row], merges: Sequence[Merge] = (), bold: Col
             section = heading
             continue
         section = fields.get("section", section)
-        yield Entry(f"Row {number}", {**fields, "section": section})
+        yield Entry(f"Row {number}", {**fields, "section": section}, ignored=ignored)
+
+
+def _ignored_columns(header: Row, rows: Sequence[Row], columns: dict[str, int]) -> Iterator[str]:
+    """Their headings. One without a heading counts if it holds something."""
+    filled = {index for row in rows for index, cell in enumerate(row) if word(cell)}
+    for index, heading in enumerate(header):
+        if index not in columns.values() and (heading.strip() or index in filled):
+            yield heading.strip() or f"column {index + 1}"
 
 
 def _fill_merged_cells(table: dict[int, dict[str, str]], merges: Sequence[Merge], columns: dict[str, int]) -> None:
-    """A merged type or list of choices holds for all its rows. An id can name only one question."""
+    """A merged cell holds for all its rows, unless it is a question or an id."""
     for merge in merges:
-        for name in ("type", "choices"):
+        for name in ("type", "choices", "guidance", "only_if"):
             text = table.get(merge.rows[0], {}).get(name)
             if text and columns[name] == merge.columns[0]:
                 for number in merge.rows[: max(table)]:

@@ -69,7 +69,10 @@ class ClaimCheck:
             return []
         if context:
             context.note(FIGURES_CHECKED, "Its figures, dates and quoted words were held against its quotes.")
-        question = context.query.tail if context and not sources else ""
+        question = ""
+        if context and not sources:
+            # A figure in a checklist's guidance is the reviewer's own, and no evidence for an answer.
+            question = context.query.tail.removesuffix(str(context.query.meta.get("guidance", "")))
         evidence = _Evidence.by_entry(output, citations, sources, question, self._values, documents)
         faults = [*_inconsistencies(output, citations), *filter(None, map(weak_quote, citations))]
         for steps, value in self._values(output):

@@ -23,6 +23,8 @@ _VERDICT_TOKENS = 20
 
 def estimate_plan(caller: Caller, steps: PlanSteps, queries: Sequence[Query], answer_tokens: int) -> Estimate:
     total = caller.estimate(queries, answer_tokens).assuming(f"{answer_tokens} tokens an answer, reasoning included")
+    if steps.conditions:
+        total = total.assuming("every question that depends on another is asked")
     for step in steps.checks:
         if isinstance(step.check, SecondLook):
             looks = step.check.typical_queries(queries, caller.prefix.documents)

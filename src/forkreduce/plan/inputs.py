@@ -14,14 +14,14 @@ from ..types.listing import require_ids
 from ..types.query import QueryResult
 from ..types.reports import ReduceItem, ReduceReport
 from ..types.schema_outputs import SchemaType
-from ..types.walk import fields_of, is_within, updated
+from ..types.walk import fields_of, updated
 from .provenance import Input, one_line_json
 
 _UNVERIFIED = "Unverified: this input still fails its check."
 
 
 class Inputs:
-    """The original inputs of all rounds. Every query is in `by_id`, `failed`, `dropped` or `filtered`."""
+    """The original inputs of all rounds. An asked query is in `by_id`, `failed`, `dropped` or `filtered`."""
 
     def __init__(self, each: str | None = None) -> None:
         self._each = each
@@ -60,6 +60,8 @@ class Inputs:
         )
 
     def add_answer(self, answer: QueryResult) -> None:
+        if answer.skipped:
+            return
         if answer.status == "failed":
             self.failed[answer.query_id] = _question(answer)
         elif answer.filtered:
@@ -117,7 +119,8 @@ def _entries(answer: QueryResult, name: str) -> list[tuple[str, object, bool]]:
     found = {f"{name}[{number}]": entry for number, entry in enumerate(fields_of(answer.output).get(name) or ())}
     faults = [failure.path for failure in answer.check_failures]
     general = any(not fault.startswith(f"{name}[") for fault in faults)
-    return [(path, entry, general or any(is_within(f, path) for f in faults)) for path, entry in found.items()]
+    faulty = {fault.partition("]")[0] + "]" for fault in faults}
+    return [(path, entry, general or path in faulty) for path, entry in found.items()]
 
 
 def list_field(output: type[Any], each: str | None) -> str | None:

@@ -23,6 +23,7 @@ from ..types.events import Event, RunFinished
 from ..types.outputs import SupportVerdict
 from ..types.query import Query
 from ..types.schema_outputs import JsonSchema, output_type
+from .conditions import Condition, require_conditions
 from .estimating import estimate_plan
 from .gapfill import GapFill
 from .inputs import list_field
@@ -66,6 +67,17 @@ class Plan(Generic[T, R]):
         """Merge only the answers that pass. The others stay on the result."""
         require_hook(predicate, "A filter", "__call__")
         return self._with(filters=(*self.steps.filters, predicate))
+
+    def only_if(self, query_id: str, *, after: str, test: Callable[[T], object]) -> Plan[T, R]:
+        """Ask one query only if the checked answer to another passes a test. Otherwise it is skipped, at no cost.
+
+        Args:
+            query_id: The query that waits.
+            after: The query that it waits for. If that fails or is unverified, this is asked; if skipped, so is this.
+            test: A function of that query's output. It may be async.
+        """
+        require_hook(test, "A condition's test", "__call__")
+        return self._with(conditions=(*self.steps.conditions, Condition(query_id, after, test)))
 
     def reduce(
         self,
@@ -149,6 +161,7 @@ class Plan(Generic[T, R]):
     def validate(self) -> None:
         """Refuse a step that would silently do nothing."""
         steps, answers = self.steps, self._answer_types()
+        require_conditions(steps.conditions, self.queries)
         outputs = [*answers, *([steps.reduce.output] if steps.reduce else [])]
         for hook in (hook for step in steps.checks for hook in (step.check, step.repair)):
             if answers and isinstance(hook, Selective) and not any(map(hook.applies_to, outputs)):

@@ -18,6 +18,7 @@ from ..types.events import AnswerReady, MergeReady, RoundStarted
 from ..types.failures import Failure, describe, permanent
 from ..types.query import Query, QueryResult
 from .checking import Checking
+from .conditions import Condition, skipped
 from .inputs import Inputs
 from .reducing import Reducing
 from .steps import PlanSteps, RoundState, named
@@ -34,6 +35,8 @@ class _Round:
     number: int
     queries: list[Query]
     checkings: dict[str | None, Checking | SweepChecking] = field(default_factory=dict)
+    waiting: dict[str, list[tuple[Query, Condition]]] = field(default_factory=dict)
+    """The queries that have a condition, by the id of the query that they wait for."""
     reducing: Reducing | None = None
     hook_calls: list[QueryResult] = field(default_factory=list)
     hook_failures: list[Failure] = field(default_factory=list)
@@ -94,11 +97,22 @@ class PlanRun:
 
     async def _map(self, round: _Round) -> None:
         self._scope.emit(RoundStarted(round.number, tuple(query.id or "" for query in round.queries)))
+        conditions = {condition.query_id: condition for condition in self._steps.conditions}
+        ready = []
+        for query in round.queries:
+            if condition := conditions.get(query.id or ""):
+                round.waiting.setdefault(condition.after, []).append((query, condition))
+            else:
+                ready.append(query)
         try:
-            await self._caller.ask_each(round.queries, self._scope, partial(self._check_and_filter, round))
+            await self._ask(round, ready)
         finally:
             for answer in round.answers:
                 self._inputs.add_answer(answer)
+
+    async def _ask(self, round: _Round, queries: Sequence[Query]) -> None:
+        if queries:
+            await self._caller.ask_each(queries, self._scope, partial(self._check_and_filter, round))
 
     async def _check_and_filter(self, round: _Round, result: QueryResult) -> None:
         kind = SweepChecking if result.stretches else Checking
@@ -110,6 +124,19 @@ class PlanRun:
             answer.filtered = not await self._passes_filters(output)
         self._stop_if_strict(checking.failures)
         self._scope.emit(AnswerReady(answer))
+        if answer.query_id in round.waiting:
+            await self._release(round, answer)
+
+    async def _release(self, round: _Round, answer: QueryResult) -> None:
+        """Ask or skip the queries that waited for this answer. Those that are asked go together, and can be packed."""
+        wanted, unwanted = [], []
+        for query, condition in round.waiting.pop(answer.query_id):
+            if await condition.allows(answer):
+                wanted.append(query)
+            else:
+                unwanted.append(skipped(query, self._caller.prefix.hash))
+        skipping = [self._check_and_filter(round, result) for result in unwanted]
+        await self._scope.gather([*skipping, self._ask(round, wanted)])
 
     async def _passes_filters(self, output: BaseModel) -> bool:
         for predicate in self._steps.filters:
@@ -191,7 +218,7 @@ class PlanRun:
 
     def _record(self, round: _Round) -> RoundRecord:
         checkings, reducing, latest = round.in_order, round.reducing, self._latest_reduce(round)
-        calls = round.answers
+        calls = [answer for answer in round.answers if not answer.skipped]
         failures = [failure for checking in checkings for failure in checking.failures]
         if reducing:
             calls += reducing.calls

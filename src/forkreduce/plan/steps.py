@@ -24,6 +24,7 @@ from ..types.policy import require_on_failure
 from ..types.query import Query, QueryResult
 from ..types.reports import ReduceReport
 from ..types.walk import declares
+from .conditions import Condition
 from .inputs import list_field
 from .provenance import Provenance, ProvenanceCheck
 
@@ -157,6 +158,7 @@ class PlanSteps:
 
     checks: tuple[CheckStep, ...] = ()
     filters: tuple[Callable[[Any], object], ...] = ()
+    conditions: tuple[Condition, ...] = ()
     reduce: ReduceStep | None = None
     follow_up: FollowUp | None = None
     max_rounds: int = 1

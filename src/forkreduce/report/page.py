@@ -42,7 +42,7 @@ def render(overview: Overview) -> str:
 
 
 def _document_html(review: Review, number: int) -> Markup:
-    items = [*review.findings, *review.answers]
+    items = [*review.findings, *(each for item in review.answers for each in (item, *item.entries))]
     anchors = {id(item): f"d{number}-f{place}" for place, item in enumerate(review.findings, 1)}
     anchors |= {id(item): f"d{number}-a{place}" for place, item in enumerate(review.answers, 1)}
     closest = _closest_passages(review)

@@ -16,7 +16,7 @@ from openpyxl.utils import get_column_letter
 
 from ..results.items import Item
 from ..results.parts import text_of
-from ..results.records import answer_records, evidence_columns
+from ..results.records import answer_records, evidence_columns, list_records
 from ..types.text import clean_text
 from .overview import Overview
 
@@ -26,9 +26,35 @@ _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]")
 _EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 
 _EVIDENCE = {"quotes": 70, "pages": 9, "unverified_quotes": 24, "note": 36, "model": 28, "sentences": 90, "places": 30}
-_ANSWERS = {"document": 26, "id": 18, "question": 44, "status": 16, "answer": 44, "detail": 32, **_EVIDENCE}
+_ANSWERS = {
+    "document": 26,
+    "id": 18,
+    "question": 44,
+    "status": 16,
+    "answer": 44,
+    "detail": 32,
+    **_EVIDENCE,
+    "section": 24,
+}
 _FINDINGS = {"document": 26, "finding": 28, "status": 16, "text": 60, "answers": 22, **_EVIDENCE}
 _NOTICES = {"document": 26, "issue": 34, "cause": 70, "ids": 34}
+_LIST = {
+    "document": 26,
+    "number": 9,
+    "item": 60,
+    "quote": 70,
+    "page": 9,
+    "file": 26,
+    "status": 16,
+    "note": 36,
+    "unverified_quote": 24,
+    "section": 24,
+}
+
+_SHEET_NAME_LENGTH = 31
+_NOT_IN_SHEET_NAMES = re.compile(r"[][:*?/\\'\x00-\x1f\ud800-\udfff\ufffe-\U0010ffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_TAKEN_SHEET_NAMES = ("answers", "summary", "needs attention", "history")
+"""Our own sheets, and one that Excel reserves."""
 
 Row = Sequence[object]
 
@@ -48,7 +74,23 @@ def write_xlsx(overview: Overview, path: Path) -> None:
         _add_sheet(book, "Summary", _FINDINGS, _finding_rows(overview))
     if not overview.is_complete:
         _add_sheet(book, "Needs attention", _NOTICES, _notice_rows(overview))
+    taken = set(_TAKEN_SHEET_NAMES)
+    for query_id, records in list_records(overview.reviews).items():
+        title = _sheet_name(query_id, taken)
+        taken.add(title.casefold())
+        _add_sheet(book, title, _LIST, ([record[column] for column in _LIST] for record in records))
     book.save(path)
+
+
+def _sheet_name(query_id: str, taken: set[str]) -> str:
+    """The id, as far as Excel allows it. Excel tells no names apart by their letter case."""
+    wanted = " ".join(_NOT_IN_SHEET_NAMES.sub(" ", query_id).split()) or "List"
+    name, number = wanted[:_SHEET_NAME_LENGTH], 1
+    while name.casefold() in taken:
+        number += 1
+        ending = f" ({number})"
+        name = wanted[: _SHEET_NAME_LENGTH - len(ending)] + ending
+    return name
 
 
 def _answer_rows(overview: Overview) -> Iterator[Row]:
@@ -110,6 +152,7 @@ def _add_sheet(book: Workbook, title: str, widths: dict[str, int], rows: Iterabl
         sheet.append([None if value == "" else _xlsx_cell(sheet, value, wrapped) for value in row])
         count += 1
     sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{count}"
+    sheet.close()  # Until then it holds a file open.
 
 
 def _xlsx_cell(sheet: Any, value: Any, alignment: Alignment) -> Any:

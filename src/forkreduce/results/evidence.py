@@ -91,6 +91,9 @@ class Evidence:
 
     def is_doubted(self, claim: object) -> bool:
         """Whether a fault touches it, or an answer behind it."""
+        answer = self._result.answers.get(claim) if isinstance(claim, str) else claim
+        if isinstance(answer, QueryResult) and answer.skipped:
+            return False
         return not self._is_sound(self._find(claim)) or (isinstance(claim, str) and claim in self._unverified)
 
     def _spans(self, place: _Place) -> list[Span]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..types.checks import CONFIRMED, FIGURES_CHECKED, WORKED_OUT, CheckFailure
@@ -35,6 +37,7 @@ class Status(StrEnum):
     SOURCED = "Sources verified"
     UNQUOTED = "No quote"
     NOT_FOUND = "Not found"
+    NOT_APPLICABLE = "Not applicable"
 
     @property
     def needs_attention(self) -> bool:
@@ -67,6 +70,18 @@ class Item:
     found_nothing: bool = False
     checks: Mapping[str, str] = field(default_factory=dict)
     """The notes of an answer's checks."""
+    section: str = ""
+    is_list: bool = False
+    """It is a sweep's answer."""
+    entries: list[Item] = field(default_factory=list)
+    """A list's items, whose ids are their numbers. Among them, with no id, stands each stretch that failed."""
+    coverage: str = ""
+    """Where a list has no items."""
+
+    @cached_property
+    def quotes_by_span(self) -> dict[Span, Quote]:
+        """The verified quotes of an answer and its entries."""
+        return {span: quote for item in (self, *self.entries) for quote in item.verified_quotes for span in quote.spans}
 
     @property
     def quotes(self) -> list[Quote]:
@@ -118,16 +133,20 @@ def assurance(answers: Sequence[Item]) -> str:
 def answer_item(result: RunResult, answer: QueryResult, *, is_fully_read: bool) -> Item:
     query = answer.query
     question = str(query.meta.get("question") or query.tail) if query else answer.query_id
+    section = text_of(query.meta.get("section")) if query else ""
+    if answer.skipped:
+        return Item(answer.query_id, question, Status.NOT_APPLICABLE, section=section)
     if answer.failure or answer.output is None:
         issue = issue_of(answer.failure, "ask") if answer.failure else Issue("", "")
-        return Item(answer.query_id, question, Status.FAILED, note=issue.reason, technical=technical_detail(issue))
+        detail = technical_detail(issue)
+        return Item(answer.query_id, question, Status.FAILED, note=issue.reason, technical=detail, section=section)
     parts = list(output_parts(answer.output, answer.spans, answer.check_failures, result))
     item = Item(answer.query_id, question, Status.UNQUOTED, parts, value=fields_of(answer.output).get("answer"))
     found = fields_of(answer.output).get("found")
-    item.checks = answer.notes
+    item.checks, item.section = answer.notes, section
     item.found_nothing = found is False or (found is not True and not any(part.lines or part.quotes for part in parts))
     if result.is_doubted(answer):
-        item.status, item.note = Status.UNVERIFIED, _answer_doubt(item, answer)
+        item.status, item.note = Status.UNVERIFIED, doubt_of(item, answer.check_failures)
     elif item.found_nothing:
         item.status = Status.NOT_FOUND if is_fully_read else Status.PARTLY_READ
     elif WORKED_OUT in answer.notes:
@@ -137,8 +156,9 @@ def answer_item(result: RunResult, answer: QueryResult, *, is_fully_read: bool) 
     return item
 
 
-def _answer_doubt(item: Item, answer: QueryResult) -> str:
-    doubts = [*map(fault_reason, answer.check_failures), *([UNMATCHED_QUOTE] if item.unmatched_quotes else [])]
+def doubt_of(item: Item, faults: Sequence[CheckFailure]) -> str:
+    """Why an answer, or an item of a list, is unverified."""
+    doubts = [*map(fault_reason, faults), *([UNMATCHED_QUOTE] if item.unmatched_quotes else [])]
     return " ".join(dict.fromkeys(doubts))
 
 
@@ -181,8 +201,8 @@ def _finding(
 
 
 def _add_evidence(item: Item, spans: list[Span], documents: DocumentIndex) -> None:
-    known = [quote for source in (*item.sources, item) for quote in source.verified_quotes]
-    by_span = {span: quote for quote in known for span in quote.spans}
+    own = {span: quote for quote in item.verified_quotes for span in quote.spans}
+    by_span = ChainMap(own, *(source.quotes_by_span for source in reversed(item.sources)))
     item.evidence = [by_span.get(span) or Quote.at([span], documents) for span in spans]
 
 

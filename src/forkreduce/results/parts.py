@@ -81,6 +81,10 @@ def output_parts(
     citations: dict[Steps, list[Cited]] = {}
     for cited in citations_in(output, result.citation_fields):
         citations.setdefault(cited.steps, []).append(cited)
+    claimed: dict[str, list[Quote]] = {}
+    for fault in faults:
+        if fault.quote:
+            claimed.setdefault(fault.path, []).append(Quote(fault.quote))
     for steps, _, fields in with_fields(output):
         path, own = path_of(steps), citations.get(steps, [])
         if spans.get(path):
@@ -88,7 +92,7 @@ def output_parts(
         elif own:
             quotes = [Quote(cited.quote or "") for cited in own if cited.has_quote]
         else:
-            quotes = [Quote(fault.quote) for fault in faults if fault.quote and fault.path == path]
+            quotes = claimed.get(path, [])
         shown_elsewhere = {"source_ids", *(name for cited in own for name in (cited.fields.quote, cited.fields.block))}
         if not steps and isinstance(fields.get("found"), bool):
             shown_elsewhere.add("found")

@@ -14,6 +14,7 @@ from ..types.reports import FAILED_INPUT, UNVERIFIED_INPUT
 from ..types.text import counted, named_pages, page_list
 from .issues import issue_of, technical_detail
 from .items import Item, Status, answer_item, finding_items, queries_behind
+from .lists import with_entries
 from .parts import Quote
 
 if TYPE_CHECKING:
@@ -135,7 +136,10 @@ def merge_review(merge: RunResult) -> Review:
 def _items(result: RunResult, name: str) -> Review:
     documents = result.documents.documents
     is_fully_read = all(document.is_fully_read for document in documents)
-    answers = {key: answer_item(result, each, is_fully_read=is_fully_read) for key, each in result.answers.items()}
+    answers = {
+        key: with_entries(answer_item(result, each, is_fully_read=is_fully_read), each, result)
+        for key, each in result.answers.items()
+    }
     for key in answers.keys() & queries_behind(result, result.report.uncovered if result.report else []):
         answers[key].is_uncovered = True
     return Review(name or _name(documents), [], documents, list(answers.values()), finding_items(result, answers))

@@ -112,8 +112,9 @@ class _SavedCall(TypedDict):
     warmup_ms: float
     warmup_cost: float
     notes: NotRequired[dict[str, str]]
-    """Version 1 lacks it, and the next."""
+    """Version 1 lacks it, and the rest."""
     stretches: NotRequired[list[_SavedStretch]]
+    skipped: NotRequired[bool]
 
 
 class _SavedRound(TypedDict):

@@ -18,6 +18,11 @@ from ._search import Index, Passage, index_of
 _NAMED = re.compile(r"`([\w-]+)`")
 _SCHEMA_SUFFIX = re.compile(r"^[^\n]*\bschema\b[^\n]*:\s*^(?=\{)", re.MULTILINE | re.IGNORECASE)
 _DATA_LINE = re.compile(r'^.*: [\[{]["\]{].*$', re.MULTILINE)
+_STRETCH = re.compile(
+    r"^(?:List only the items that start in|(?P<one>Give just one item, from)) "
+    r"blocks (?P<first>\S+) to (?P<last>\S+)[,.](?:\s|$)",
+    re.MULTILINE,
+)
 # Words that tell feedback on the last reply from a new question on the same branch.
 _FEEDBACK = re.compile(
     r"\b(?:(?:previous|last|your|that) (?:reply|answer|response|output|merge)|the reply|validation|source_ids|block_id"
@@ -73,6 +78,10 @@ def answer(prompt: Prompt) -> Answer:
         case ("answers", {"id": _, "output": output}) if packed := listed_in(question):
             outputs = [{"id": item.id, "output": filler.fill(output, _facts(item.question, index))} for item in packed]
             return Answer(tool, {"answers": outputs})
+        case (_, _) if stretch := _STRETCH.search(question):
+            passages = index.all_in(question[: stretch.start()], stretch["first"], stretch["last"])
+            facts = [Fact(" ".join(passage.quote.split()), [passage]) for passage in passages]
+            return Answer(tool, filler.fill(filler.root, facts[:1] if stretch["one"] else facts))
         case ("explanations", {"item_id": _, "reason": _}):
             reasons = [{"item_id": id, "reason": "Keyword matching gives no reasons."} for id in _left_out(asks)]
             return Answer(tool, {"explanations": reasons})

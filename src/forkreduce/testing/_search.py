@@ -21,6 +21,10 @@ _DOCUMENT = re.compile(r'^\[document id="(.*?)".*\]$', re.MULTILINE)
 _ESCAPE = re.compile(r"(?:^([ \t]*)\\(?=\\*\[(?:block|document)\b)|(===)\\(?=\\*END_FIXED))", re.M | re.I)
 _SENTENCE_END = re.compile(r"(?<=[a-z\d)]{3}[.!?])\s+(?![a-z\d])|(?<=[。！？])|\n\s*\n")
 _QUOTED = re.compile(r'["“]([^"“”\n]+)["”]')
+_GUIDANCE = re.compile(r"\n\s*Guidance: .*")
+_LISTING = "list every each item"
+_DUTIES = "requirement obligation duty duties"
+_BINDING = re.compile(r"\b(?:shall|must)\b", re.IGNORECASE)
 
 
 class Passage(NamedTuple):
@@ -41,6 +45,7 @@ class Index:
 
     def search(self, question: str) -> list[Passage]:
         """The best matches first."""
+        question = _GUIDANCE.sub("", question)
         stems = keywords(question)
         subject, needed = _subject(question)
         matches = Counter(place for stem in subject for place in self._places.get(stem, ()))
@@ -61,6 +66,15 @@ class Index:
         numbers = {place: self._amendments.get(self.passages[place].block_id, 0) for place in good}
         last = max(numbers.values(), default=0)
         return {place: scores[place] for place in good if numbers[place] == last}
+
+    def all_in(self, question: str, first: str, last: str) -> list[Passage]:
+        """Every passage from one block to another that has a keyword of the question, in reading order."""
+        inside = [place for place, passage in enumerate(self.passages) if passage.block_id in (first, last)]
+        subject = _subject(_GUIDANCE.sub("", question))[0] - keywords(_LISTING)
+        places = {place for stem in subject for place in self._places.get(stem, ())}
+        if not subject.isdisjoint(keywords(_DUTIES)):
+            places |= {place for place, passage in enumerate(self.passages) if _BINDING.search(passage.quote)}
+        return [self.passages[place] for place in sorted(places) if inside and inside[0] <= place <= inside[-1]]
 
 
 index_of = lru_cache(maxsize=64)(Index)

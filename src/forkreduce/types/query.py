@@ -19,7 +19,7 @@ from .schema_outputs import JsonSchema, output_type
 
 T = TypeVar("T", bound=BaseModel, covariant=True, default=BaseModel)
 
-Status = Literal["ok", "needs_review", "dropped", "filtered", "failed"]
+Status = Literal["ok", "needs_review", "dropped", "filtered", "failed", "skipped"]
 
 
 @dataclass
@@ -109,7 +109,7 @@ class QueryResult(Generic[T]):
 
     query_id: str
     output: T | None
-    """None if the call failed."""
+    """None if the call failed, or the query was skipped."""
     messages: list[ModelMessage] = field(repr=False)
     """The whole transcript, usable as `Query.history`. Every result shares one copy of the documents."""
     prefix_hash: str = field(repr=False)
@@ -142,6 +142,8 @@ class QueryResult(Generic[T]):
     """What its checks say that is no fault, by code: `figures_checked`, `confirmed` and `worked_out`."""
     stretches: list[Stretch] = field(default_factory=list, repr=False)
     """For a sweep, all its stretches in order, so also those that gave nothing."""
+    skipped: bool = False
+    """`Plan.only_if` ruled it out, so it was not asked."""
 
     @property
     def output_type(self) -> type[Any]:
@@ -153,6 +155,8 @@ class QueryResult(Generic[T]):
         """One word for how it ended."""
         if self.failure is not None:
             return "failed"
+        if self.skipped:
+            return "skipped"
         if self.dropped:
             return "dropped"
         if self.filtered:
