@@ -114,7 +114,7 @@ async def test_a_dependent_waits_only_for_its_own_parent():
     assert list(result.answers) == ["slow", "parent", "child"] and len(result.rounds) == 1
     for name, after in [("child", "nobody"), ("child", "child")]:
         with pytest.raises(ForkReduceError, match=r"no query|cycle"):
-            plan.only_if(name, after=after, test=bool).estimate()
+            plan.only_if(name, after=after, test=lambda _: True).estimate()
 
 
 async def test_guidance_reaches_the_model_but_is_no_evidence():

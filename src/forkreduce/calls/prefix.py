@@ -64,7 +64,9 @@ class Prefix:
         texts = [_tools_text(self.tools), self.instructions, documents.rendered]
         # Keys are not sorted: reordered fields are different bytes to the provider's cache.
         self.hash = digest([_HASH_VERSION, mode, has_packs, *texts])
-        self._head = [_HASH_VERSION, mode, has_packs, _tools_text(self._keyed_tools()), self.instructions]
+        keyed_tools = _tools_text(self._keyed_tools())
+        self._head = [_HASH_VERSION, mode, has_packs, keyed_tools, self.instructions]
+        self._unkeyed_bytes = count_bytes(texts[0]) - count_bytes(keyed_tools)
         self.characters = sum(map(len, texts))
         self.bytes = sum(map(count_bytes, texts))
         self._documents_part = UserPromptPart(documents.rendered)
@@ -94,8 +96,16 @@ class Prefix:
     @cached_property
     def tokens_at_most(self) -> int:
         """A cautious count of its tokens, for deciding what fits the window."""
+        return self._cautious_tokens(self.bytes)
+
+    @cached_property
+    def keyed_tokens_at_most(self) -> int:
+        """The same without the tools that the store's keys leave out."""
+        return self._cautious_tokens(self.bytes - self._unkeyed_bytes) if self._unkeyed_bytes else self.tokens_at_most
+
+    def _cautious_tokens(self, size: int) -> int:
         extra = sum(weight(text) - count_bytes(text) for text in (self.instructions, self.documents.rendered))
-        return self.ratio.steady_tokens_in(self.bytes + extra) + _FRAMING_TOKENS
+        return self.ratio.steady_tokens_in(size + extra) + _FRAMING_TOKENS
 
     @cached_property
     def tokens_at_least(self) -> int:

@@ -110,7 +110,9 @@ class Window:
 
     def room(self, prefix: Prefix) -> int:
         """Tokens that the prefix could still grow by. Below 0, it does not fit."""
-        return self.size - self.reserve - prefix.tokens_at_most
+        # A tool that the store's keys leave out must not move the cuts between parts, so the reserve lends it room.
+        lent = min(prefix.tokens_at_most - prefix.keyed_tokens_at_most, (self.reserve - self.reply) // 2)
+        return self.size - self.reserve - prefix.tokens_at_most + lent
 
     def overflow(self, prefix: Prefix, query: Query) -> Failure | None:
         """The failure of a request that would not fit. It is not sent, and a pack or a merge is then halved."""

@@ -149,10 +149,10 @@ def _question(entry: Entry) -> Question:
     name, section, guidance, only_if = (
         _tidy(entry.fields.get(column, "")) for column in ("id", "section", "guidance", "only_if")
     )
+    if only_if.casefold() in _NO_CONDITION:
+        only_if = ""
     try:
-        return Question(
-            text, name or None, kind, choices, section, guidance, "" if only_if in _NO_CONDITION else only_if
-        )
+        return Question(text, name or None, kind, choices, section, guidance, only_if)
     except ArgumentError as error:
         raise ForkReduceError(f"{entry.place} {error.reason}") from None
 

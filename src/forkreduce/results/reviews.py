@@ -136,10 +136,10 @@ def merge_review(merge: RunResult) -> Review:
 def _items(result: RunResult, name: str) -> Review:
     documents = result.documents.documents
     is_fully_read = all(document.is_fully_read for document in documents)
-    answers = {
-        key: with_entries(answer_item(result, each, is_fully_read=is_fully_read), each, result)
-        for key, each in result.answers.items()
-    }
+    answers = {}
+    for key, answer in result.answers.items():
+        item = answer_item(result, answer, is_fully_read=is_fully_read)
+        answers[key] = with_entries(item, answer, result)
     for key in answers.keys() & queries_behind(result, result.report.uncovered if result.report else []):
         answers[key].is_uncovered = True
     return Review(name or _name(documents), [], documents, list(answers.values()), finding_items(result, answers))
