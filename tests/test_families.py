@@ -22,6 +22,7 @@ from forkreduce.checklist import Checklist
 from forkreduce.cli import main, running
 from forkreduce.report import Overview, to_html
 from forkreduce.testing import KeywordModel
+from tests.cli.test_workers import place, worker
 from tests.files.making import lines, pdf
 from tests.report.test_report import csv_rows
 from tests.support import OUTPUTS, Answer, Claim, Script
@@ -177,6 +178,17 @@ async def test_how_folders_become_rows():
     assert list(await grouped(["single/Acme", "outer/room/Acme"])) == ["single/Acme", "room/Acme"]
     shutil.make_archive("outer/room/Birch", "zip", "birch")
     assert await grouped("outer") == {**rows, "Birch.zip": ["lease.txt"]}
+    write("outer/room/Amendments/stray.txt")
+    assert list(await grouped("outer")) == ["Acme", "Amendments", "Birch.zip", "Cedar", "nda.txt"]
+
+
+async def test_a_file_that_is_alone_in_two_families_is_paid_for_once():
+    write("a/lease.txt")
+    shutil.copy("a/lease.txt", "copy.txt")
+    script = Script()
+    result = await reviewed({"A": "a", "B": "copy.txt"}, script)
+    assert len(script.calls) == 1
+    assert "duplicate of A" in result.records()[1]["note"]
 
 
 @seed(1)
@@ -254,3 +266,10 @@ async def test_families_on_temporal(cluster):
     assert files_of(result) == {"Acme": ["amendment.txt", "master.txt"]}
     assert [issue.code for issue in result.issues] == ["unread_part"]
     assert IN_FORCE in str(script.calls[0].messages)
+
+
+def test_the_command_groups_folders_on_temporal(room, temporal, tmp_path):
+    there = place(temporal, tmp_path / "shared.db")
+    with worker(*there, "--model", "offline"):
+        assert main(["run", "room", "-q", "questions.txt", "--group", "folders", *there]) == 0
+    assert [row["pages"] for row in csv_rows(Path("review"))] == ["amendment-2.pdf: 2", ""]

@@ -94,14 +94,16 @@ class DocumentList:
     @cached_property
     def marked(self) -> list[Entry]:
         """The entries, with their duplicates marked. This reads the files that are as large as another."""
-        sizes = [_size_of(entry.source) for entry in self.entries]
+        # A family of one file is asked just as that file is.
+        sources = [each.members[0].source if len(each.members) == 1 else each.source for each in self.entries]
+        sizes = list(map(_size_of, sources))
         counts = Counter(sizes)
         firsts: dict[tuple[str, bytes], str] = {}
         marked = list(self.entries)
-        for place, (entry, size) in enumerate(zip(self.entries, sizes, strict=True)):
-            if isinstance(entry.source, File) and size and counts[size] > 1:
+        for place, (entry, source, size) in enumerate(zip(self.entries, sources, sizes, strict=True)):
+            if isinstance(source, File) and size and counts[size] > 1:
                 with suppress(ForkReduceError):  # It fails again, with its name, when it is read.
-                    content = suffix_of(entry.source.name), hashlib.sha256(entry.source.read()).digest()
+                    content = suffix_of(source.name), hashlib.sha256(source.read()).digest()
                     if (first := firsts.setdefault(content, entry.name)) != entry.name:
                         marked[place] = replace(entry, duplicate_of=first)
         return marked

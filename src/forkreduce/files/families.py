@@ -52,9 +52,10 @@ def by_top_folder(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def holds_families(entries: Sequence[Entry]) -> bool:
-    """Whether these files make a room. With no folders, or with one such as "Schedules", they make a family."""
+    """Whether these files make a room. A family has no folders, or mostly those such as "Schedules"."""
     folders = _top_folders(entries)
-    return bool(folders) and not any(map(_PART_OF_A_CONTRACT.fullmatch, folders))
+    parts = [name for name in folders if _PART_OF_A_CONTRACT.fullmatch(name)]
+    return len(folders) > 2 * len(parts)
 
 
 def _top_folders(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Protocol, Self
 
@@ -81,8 +82,9 @@ class ReaderPool:
     async def _documents(self, entry: Entry) -> list[Document]:
         if not isinstance(entry.source, Family):
             return [await self._document(entry)]
-        outcomes = await asyncio.gather(*map(self._document, entry.members), return_exceptions=True)
-        return joined(entry.name, {member.name: each for member, each in zip(entry.members, outcomes, strict=True)})
+        members = [replace(member, duplicate_of=entry.duplicate_of) for member in entry.members]
+        outcomes = await asyncio.gather(*map(self._document, members), return_exceptions=True)
+        return joined(entry.name, {member.name: each for member, each in zip(members, outcomes, strict=True)})
 
     async def _document(self, entry: Entry) -> Document:
         source = entry.source
