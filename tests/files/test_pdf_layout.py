@@ -21,6 +21,17 @@ def table(rows, ruled=False, top=750):
     return drawing
 
 
+def wrapped(rows, align):
+    """Cell by cell and with no space between the rows. `align` is 0 for the top of a row, and 1 for its bottom."""
+    drawing, top = "", 750
+    for cells in rows:
+        height = max(cell.count("/") for cell in cells)
+        for column, cell in enumerate(cells):
+            drawing += lines(*cell.split("/"), x=50 + 120 * column, y=top - 12 * align * (height - cell.count("/")))
+        top -= 12 * (height + 1)
+    return drawing
+
+
 def written(rows):
     return "\n".join(" | ".join(row).strip() for row in rows)
 
@@ -90,3 +101,45 @@ def test_justified_typewriting_is_no_table():
     typed = ["This  Agreement  is  made  today", "with  Suppliers  in  Rome  alone", "and  it  binds  them  for  good."]
     document = load(pdf(lines(*typed)).replace("Helvetica", "Courier").encode(), name="a.pdf")
     assert text_of(document).split() == " ".join(typed).split()
+
+
+@pytest.mark.parametrize("align", [0, 0.5])
+def test_wrapped_cells_stay_in_their_row(align):
+    rows = [
+        ["Item", "Description", "Set-up/Fee", "Monthly"],
+        ["Services", "", "", ""],
+        ["Premium Support/Service Desk/Plan", "Telephone help", "1,200", ""],
+        ["Hosting", "Two Data/Centres With/Backup", "", "400"],
+        ["Audit", "Yearly", "5", "75"],
+    ]
+    assert text_of(read(wrapped(rows, align))) == written(rows).replace("/", " ")
+
+
+def test_a_table_in_fonts_that_state_no_height():
+    text = text_of(load(SAMPLES / "libreoffice_unruled.pdf"))
+    assert text.startswith("Item | Description | Set-up | Monthly\n")
+    assert "\nPremium Support Service Desk Plan | Telephone help | 1,200 |\n" in text
+
+
+@pytest.mark.parametrize(
+    ("mark", "text"),
+    [
+        ("120 749 m 130 759 l 120 759 m 130 749 l S", "Insured? ☒ Yes ☐ No"),
+        ("181 754 m 184 750 l 192 761 l S", "Insured? ☐ Yes ☒ No"),
+        ("183 752 4 4 re f", "Insured? ☐ Yes ☒ No"),
+        ("", "Insured? ☐ Yes ☐ No"),
+        ("120 749 10 10 re f 180 749 10 10 re f", "Insured? Yes No"),
+    ],
+)
+def test_ticks_that_are_only_drawn(mark, text):
+    labels = lines("Insured?") + lines("Yes", x=135) + lines("No", x=195)
+    assert text_of(read(f"{labels} 120 749 10 10 re S 180 749 10 10 re S {mark}")) == text
+
+
+def test_the_ticks_of_a_printed_web_form():
+    text = text_of(load(SAMPLES / "browser_form.pdf")).replace(" |", "")
+    assert "Insured? ☒ Yes ☐ No\nBonded? ☐ Yes ☒ No" in text
+
+
+def test_a_soft_hyphen_that_is_drawn_is_a_hyphen(shared_data):
+    assert "sentences of 1-12 months" in text_of(load(shared_data / "hard/camelot-us-022.pdf"))

@@ -79,12 +79,12 @@ def with_wrapped_lines_joined(levels: list[Cells]) -> list[Cells]:
     rows: list[Cells] = []
     for band in bands:
         if len(bands) > 2 and _is_one_row(band):
-            rows.append(_stacked(band))
+            rows.append(stacked(band))
             continue
         rows.append(band[0])
         for level in band[1:]:
             if _continues(rows[-1], level):
-                rows[-1] = _stacked([rows[-1], level])
+                rows[-1] = stacked([rows[-1], level])
             else:
                 rows.append(level)
     return rows
@@ -94,7 +94,7 @@ def _box(level: Cells) -> Box:
     return box_around(piece.box for cell in level for piece in cell)
 
 
-def _stacked(levels: list[Cells]) -> Cells:
+def stacked(levels: list[Cells]) -> Cells:
     return [[piece for cell in column for piece in cell] for column in zip(*levels, strict=True)]
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import mean
 
 from .bidi import runs_backwards
 from .cells import Cells, cell_text, is_figure, table_line, with_wrapped_lines_joined
 from .geometry import Box, Line, box_around, joined, level_rows, pieces_of, replaced
+from .wrapping import with_drawn_rows_joined
 
 # A clause's number or a bullet.
 _MARKER = re.compile(
@@ -18,6 +19,7 @@ _MARKER = re.compile(
     r"|\(?(?:[A-Z]?\d{1,3}(?:\.\d{1,3})*|[A-Za-z]{1,2}|[ivxlIVXL]+)[.)]+(?:\(\w+\))*"
     r"|\d{1,2}(?:\.\d{1,2})*|[^\w\s$€£¥]|o)"
 )
+_TICKS = ("☐", "☒")
 _CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥]")
 _WIDEST_ROW_GAP = 2.5  # in heights of the type
 
@@ -29,7 +31,7 @@ def with_columns(lines: list[Line]) -> list[Line]:
     """The lines, with one in place of all those of each table, and with prose column by column."""
     pieces = [piece for piece in pieces_of(lines) if piece.upright]
     order = {piece: index for index, piece in enumerate(pieces)}
-    for region in _regions(level_rows(pieces)):
+    for region in _regions(level_rows(pieces), order):
         levels = _in_columns(region)
         if not levels:
             continue
@@ -40,6 +42,8 @@ def with_columns(lines: list[Line]) -> list[Line]:
             if not is_by_column:
                 lines = replaced(lines, taken, _column_by_column(columns))
         elif _is_table(levels, columns, is_by_column):
+            if not is_by_column:
+                levels = with_drawn_rows_joined(levels, order)
             lines = replaced(lines, taken, [table_line(with_wrapped_lines_joined(levels))])
     return lines
 
@@ -48,7 +52,9 @@ def _cells(level: _Level) -> Cells:
     """Its pieces, with those together that only type sets apart: "$" and its amount, or "4.2" and its clause."""
     cells = [level[:1]]
     for previous, piece in pairwise(level):
-        if _CURRENCY.fullmatch(previous.text) or piece.text in (")", "%", ")%"):
+        has_tick = previous.text in _TICKS or piece.text in _TICKS
+        is_label = has_tick and piece.box.left - previous.box.right < piece.size
+        if is_label or _CURRENCY.fullmatch(previous.text) or piece.text in (")", "%", ")%"):
             cells[-1].append(piece)
         else:
             cells.append([piece])
@@ -67,11 +73,11 @@ def _spans_two(box: Box, boxes: list[Box]) -> bool:
     return sum(map(box.shares_width, boxes)) > 1
 
 
-def _regions(levels: list[_Level]) -> Iterator[list[_Level]]:
+def _regions(levels: list[_Level], order: dict[Line, int]) -> Iterator[list[_Level]]:
     """Each stretch of lines with gaps in them, and the shorter lines between those."""
     region: list[_Level] = []
     last_cells: list[Box] = []
-    for level in levels:
+    for number, level in enumerate(levels):
         cells = [_box(cell) for cell in _cells(level)]
         has_table = any(piece.table for piece in level)
         if region:
@@ -80,12 +86,20 @@ def _regions(levels: list[_Level]) -> Iterator[list[_Level]]:
                 yield _trimmed(region)
                 region = []
         if len(cells) > 1 and not has_table:
+            region = region or _raised_lines(levels[max(0, number - 2) : number], level, order)
             region.append(level)
             last_cells = cells
         elif region:
             region.append(level)
     if region:
         yield _trimmed(region)
+
+
+def _raised_lines(above: list[_Level], first: _Level, order: dict[Line, int]) -> list[_Level]:
+    """The upper lines of a wrapped heading, which were drawn in the middle of a table's first row."""
+    drawn = [order[piece] for piece in first]
+    inside = takewhile(lambda level: len(level) == 1 and min(drawn) < order[level[0]] < max(drawn), reversed(above))
+    return [level for level in inside if not level[0].table][::-1]
 
 
 def _trimmed(region: list[_Level]) -> list[_Level]:

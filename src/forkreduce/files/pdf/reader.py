@@ -23,6 +23,7 @@ from .margins import line_numbers
 from .scans import Scan, ScanFinder, is_garbled, without_garbled
 from .strikes import Strikes
 from .text import PageText
+from .ticks import drawn_ticks
 
 # pdfium is not thread-safe, even across documents. So its objects are also closed under the lock.
 _PDFIUM = threading.Lock()
@@ -115,11 +116,12 @@ def _read_flat_page(
         rules = [rule.turned(turn) for rule in rules_of(drawn)]
         strikes = Strikes([each.box.turned(turn) for each in drawn if each.kind == raw.FPDF_PAGEOBJ_PATH])
         lines = text.lines(strikes, rules, [box.turned(turn) for box in annotations.fields])
+    ticks = annotations.ticks + drawn_ticks(drawn, lines, turn)
     if is_garbled(lines):
         lines, scan = without_garbled(page, lines, turn)
     else:
         scan = scans.find(index, page, drawn, lines, turn)
-    lines += [Line(tick, box.turned(turn), box.height, is_value=True) for tick, box in annotations.ticks]
+    lines += [Line(tick, box.turned(turn), box.height, is_value=True) for tick, box in ticks]
     numbers = line_numbers(lines, rules)
     found = {_HIDDEN: text.has_hidden, _COMMENTS: annotations.has_comments, _LINE_NUMBERS: bool(numbers)}
     return _ReadPage(Page(replaced(lines, numbers), rules), scan, [note for note in found if found[note]])

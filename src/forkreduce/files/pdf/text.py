@@ -7,6 +7,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
@@ -30,7 +31,9 @@ _SYMBOL = re.compile("[\uf020-\uf0ff¨ýþ]")
 _SOFT_HYPHEN = re.compile("\xad")
 _WIDE_LETTER = re.compile("[\uffff-\U0010ffff]")
 _NARROW = re.compile("[iltfrjI.,:]")
+_ASCENT, _DESCENT = 0.89, 0.22  # of the size of ordinary type
 _GAP_BETWEEN_FIGURES = 0.4
+_GAP_BETWEEN_CELLS = 0.55
 _WIDE_GAP = 0.7  # of the type's height; a space takes about a quarter
 
 
@@ -49,7 +52,9 @@ class PageText:
         self.has_hidden = any(text[index].isalnum() for index in unseen.hidden)
         if unseen.hidden:
             text = "".join(_GONE if index in unseen.hidden else letter for index, letter in enumerate(text))
-        self.quarters = self._usual_turn(text)
+        samples = [index for index in range(0, len(text), len(text) // 25 + 1) if not text[index].isspace()]
+        self.quarters = self._usual_turn(samples)
+        self._has_flat_fonts = any(map(self._is_in_flat_font, samples[::4]))
         self._hidden = [self._box(index) for index in unseen.hidden]
         text = _SYMBOL.sub(self._as_tick, text)
         text = _SOFT_HYPHEN.sub(self._as_hyphen, text)
@@ -99,13 +104,11 @@ class PageText:
             spaces = self._unusual_spaces(start, end, line.size)
         else:
             spaces = [space.span() for space in _SPACE.finditer(self._text, start, end)]
-        spans = []
-        piece_start = start
-        for piece_end, after in spaces:
-            if self._are_apart(piece_end - 1, after, line, crossing):
-                spans.append((piece_start, piece_end))
-                piece_start = after
-        return [*spans, (piece_start, end)]
+        gaps = [space for space in spaces if self._are_apart(space, line, crossing, _WIDE_GAP)]
+        if len(gaps) > 1 and line.bold:  # a table's headings often fill their columns, and nearly touch
+            gaps = [space for space in spaces if self._are_apart(space, line, crossing, _GAP_BETWEEN_CELLS)]
+        edges = [start, *chain.from_iterable(gaps), end]
+        return list(zip(edges[::2], edges[1::2], strict=True))
 
     def _unusual_spaces(self, start: int, end: int, size: float) -> list[tuple[int, int]]:
         """This runs for every word, so an ordinary space is passed over with as little work as can be."""
@@ -120,7 +123,8 @@ class PageText:
                 spaces.append((before, after))
         return spaces
 
-    def _are_apart(self, before: int, after: int, line: Line, crossing: list[float]) -> bool:
+    def _are_apart(self, space: tuple[int, int], line: Line, crossing: list[float], wide: float) -> bool:
+        before, after = space[0] - 1, space[1]
         one, two = self._box(before), self._box(after)
         if not line.upright:
             return not one.shares_width(two) or self._is_upright(after)
@@ -130,7 +134,7 @@ class PageText:
         # Typewritten lines are justified with extra spaces.
         if self._text[before].isdigit() and self._text[after].isdigit():
             return gap > _GAP_BETWEEN_FIGURES * line.size and gap > 1.5 * self._pitch(before, one)
-        return gap > _WIDE_GAP * line.size and gap > 2.5 * self._pitch(before, one)
+        return gap > wide * line.size and gap > 2.5 * self._pitch(before, one)
 
     def _pitch(self, index: int, letter: Box) -> float:
         """The width of every letter, if the font of this one has only one."""
@@ -168,10 +172,29 @@ class PageText:
         calls.letter_box(self._handle, index, self._rect)
         left, top, right, bottom = self._sides.tolist()
         box = Box(left, bottom, right, top)
+        if self._has_flat_fonts and self._is_in_flat_font(index):
+            box = self._at_full_height(index, box)
         return box.turned(self.quarters) if self.quarters else box
 
-    def _usual_turn(self, text: str) -> int:
-        samples = [index for index in range(0, len(text), len(text) // 25 + 1) if not text[index].isspace()]
+    def _is_in_flat_font(self, index: int) -> bool:
+        """LibreOffice 7.4 gives its fonts no depth below the line, so a letter's box is little more than its ink."""
+        font = raw.FPDFTextObj_GetFont(raw.FPDFText_GetTextObject(self._handle, index))
+        descent = ctypes.c_float()
+        return bool(raw.FPDFFont_GetDescent(font, 1000, descent)) and not descent.value
+
+    def _at_full_height(self, index: int, box: Box) -> Box:
+        matrix, x, y = raw.FS_MATRIX(), ctypes.c_double(), ctypes.c_double()
+        raw.FPDFText_GetMatrix(self._handle, index, matrix)
+        raw.FPDFText_GetCharOrigin(self._handle, index, x, y)
+        size = raw.FPDFText_GetFontSize(self._handle, index)
+        full = box
+        for reach in (_ASCENT * size, -_DESCENT * size):
+            end = (x.value + reach * matrix.c, y.value + reach * matrix.d)
+            full = full.around(Box(*end, *end))
+        # A font can have a scale of its own, and then its size says nothing.
+        return full if full.width * full.height < 2 * box.width * box.height else box
+
+    def _usual_turn(self, samples: list[int]) -> int:
         angles = (calls.letter_angle(self._handle, index) for index in samples)
         turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles)
         return next((turn for turn, count in turns.items() if count > 0.7 * len(samples)), 0)
