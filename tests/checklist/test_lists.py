@@ -104,3 +104,11 @@ async def test_adding_a_list_pays_for_the_list_alone(tmp_path, pack):
     assert after.complete and after.usage.replayed == before.usage.requests
     quotes = [item.quote for item in after.runs[0].answers["all"].output.items]
     assert sum(quote.startswith("R-") for quote in quotes) == 160
+
+
+def test_the_estimate_counts_a_second_look_at_each_item():
+    def calls(second_look):
+        checklist = Checklist([LIST], second_look=second_look)
+        return checklist.recipe(Script().session(documents=TENDER, outputs=checklist.outputs)).estimate().calls
+
+    assert 80 < calls("found") - calls("off") < 320

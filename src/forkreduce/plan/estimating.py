@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from .tree import batches_of
 
 _ID_TOKENS = 3
 _VERDICT_TOKENS = 20
+_TEXT_PER_ITEM = 600
 
 
 def estimate_plan(caller: Caller, steps: PlanSteps, queries: Sequence[Query], answer_tokens: int) -> Estimate:
@@ -27,13 +29,21 @@ def estimate_plan(caller: Caller, steps: PlanSteps, queries: Sequence[Query], an
         total = total.assuming("every question that depends on another is asked")
     for step in steps.checks:
         if isinstance(step.check, SecondLook):
-            looks = step.check.typical_queries(queries, caller.prefix.documents)
+            looks = step.check.typical_queries(_as_checked(queries, caller), caller.prefix.documents)
             estimate = caller.without_documents(SupportVerdict, step.check.model).estimate(looks, _VERDICT_TOKENS)
             total += replace(estimate, packing_saves=0.0).assuming("half of the answers are found")
+            if any(query.sweep for query in queries):
+                total = total.assuming(f"a list has an item for every {_TEXT_PER_ITEM} characters of text")
     if steps.reduce:
         answers = [stand_in(query.id or "", answer_tokens, query.tail) for query in queries]
         total += estimate_reduce(caller, steps.reduce, answers, answer_tokens)
     return total.assuming("no retries, repairs or follow-ups, which cannot be known")
+
+
+def _as_checked(queries: Sequence[Query], caller: Caller) -> list[Query]:
+    """A sweep is checked item by item. Each item stands here twice, since half are taken to have found nothing."""
+    items = math.ceil(len(caller.prefix.documents.rendered) / _TEXT_PER_ITEM)
+    return [each for query in queries for each in [query] * (2 * items if query.sweep else 1)]
 
 
 def estimate_reduce(caller: Caller, step: ReduceStep, inputs: list[Input], answer_tokens: int) -> Estimate:
