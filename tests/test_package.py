@@ -27,7 +27,7 @@ ADDED = """
 AnswerReady CacheMissWarning CallFinished Citation DocumentIndex Event MergeReady Price RoundStarted RunError
 RunFinished Span Store load split_text Corpus CorpusFinished CorpusResult DocumentReady DocumentResult Estimate
 MapReduceResult map_reduce Action Check CheckContext CoveragePolicy FollowUp Issue LeadPolicy Limits Options
-ProvenanceCheck Recipe Repair AskAgain ClaimCheck SecondLook
+ProvenanceCheck Recipe Repair AskAgain ClaimCheck SecondLook Stretch
 """
 
 
