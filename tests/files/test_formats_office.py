@@ -185,3 +185,26 @@ def test_real_encrypted_files(shared_data, name):
     with pytest.raises(ForkReduceError) as caught:
         load(shared_data / "formats" / name)
     assert caught.value.code == "encrypted_file"
+
+
+def test_an_object_in_rtf_is_unread_though_its_icon_is_a_logo():
+    icon = (SAMPLES / "logo.emf").read_bytes().hex()
+    source = r"{\rtf1 See{\object\objemb{\*\objdata 0105}{\result{\pict\emfblip " + icon + "}}}}"
+    assert load(source.encode(), name="a.rtf").unread_parts == [
+        "An embedded object, such as a sheet or a chart, was not read."
+    ]
+
+
+def test_a_metafile_logo_in_an_old_workbook():
+    document = load(SAMPLES / "logo.xls")
+    assert document.is_fully_read and "picture 1.emf" in document.notes[0]
+
+
+@pytest.mark.parametrize("suffix", ["doc", "ods"])
+def test_a_pasted_metafile_with_writing_is_unread(suffix):
+    (part,) = load(SAMPLES / f"pasted.{suffix}").unread_parts
+    assert "mf was not read" in part
+
+
+def test_a_far_off_cell_in_an_old_workbook():
+    assert text_of(load(SAMPLES / "far.xls")).endswith("| far")

@@ -20,6 +20,9 @@ _MOST_POSITIONS = 1_000_000
 _OTHER_TEXT = "\ue000"
 # The records of an .xls file, from Microsoft's [MS-XLS] specification.
 _FONT, _FORMAT, _TEXT, _NUMBER, _FORMULA, _SHORT_NUMBER, _SHORT_NUMBERS = 0x31, 0xE0, 0xFD, 0x203, 0x06, 0x27E, 0xBD
+_MERGES = 0xE5
+# The others are blanks, older kinds of text, truth values, and the row's own record.
+_IN_A_ROW = {_TEXT, _NUMBER, _FORMULA, _SHORT_NUMBER, _SHORT_NUMBERS, 0x201, 0xBE, 0x204, 0xD6, 0x205, 0x208}
 _OTHER_NUMBER = pack("<d", 98765.4321)
 
 
@@ -50,6 +53,22 @@ def close_gaps(sheet: Element) -> None:
             style.attrib.update(min=str(first), max=str(last))
             if first > last:
                 styles.remove(style)
+
+
+def xls_records_without_gaps(records: list[tuple[int, bytes]]) -> list[bytes]:
+    """The records' contents, with the rows numbered as if the unused ones were not there."""
+    copies = [bytearray(record) for _, record in records]
+    places = [(copy, at) for (kind, _), copy in zip(records, copies, strict=True) for at in _row_places(kind, copy)]
+    rows = sorted({unpack_from("<H", copy, at) for copy, at in places})
+    for copy, at in places:
+        copy[at : at + 2] = pack("<H", bisect_left(rows, unpack_from("<H", copy, at)))
+    return list(map(bytes, copies))
+
+
+def _row_places(kind: int, record: bytearray) -> list[int]:
+    if kind == _MERGES:
+        return [at + side for at in range(2, len(record) - 7, 8) for side in (0, 2)]
+    return [0] if kind in _IN_A_ROW else []
 
 
 def set_text(cell: Element, text: str) -> None:

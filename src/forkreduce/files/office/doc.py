@@ -15,7 +15,8 @@ from olefile import OleFileIO
 from ...types.errors import ForkReduceError
 from ..content import Content, Paragraph
 from ..markup import lowered, raised
-from .text import COMMENTS, HIDDEN_TEXT, TRACKED_CHANGES, converted
+from .pictures import add_pictures
+from .text import COMMENTS, EMBEDDED_OBJECT, HIDDEN_TEXT, TRACKED_CHANGES, converted
 
 _WORD_97 = 0xC1
 _IS_ENCRYPTED, _USES_TABLE_1 = 0x100, 0x200
@@ -59,8 +60,11 @@ def read_doc(data: bytes) -> Content:
     content.notes += sorted(notes)
     if stories["comments"]:
         content.notes.append(COMMENTS)
+    add_pictures(bytes(stream), content.attachments)
+    if storage.exists("Data"):
+        add_pictures(storage.openstream("Data").read(), content.attachments)
     if any(path[0] == "ObjectPool" for path in storage.listdir()):
-        content.unread_parts.append("An embedded object, such as a sheet or a chart, was not read.")
+        content.unread_parts.append(EMBEDDED_OBJECT)
     return content
 
 

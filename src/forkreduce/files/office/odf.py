@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 from ...types.errors import ForkReduceError
-from ..content import Content
+from ..content import Attachment, Content, Paragraph
 from ..markup import lowered, raised, struck
 from .package import Package, attribute, tag_of
-from .text import COMMENTS, HIDDEN_TEXT, TRACKED_CHANGES, converted, name_only_sheet
+from .text import COMMENTS, EMBEDDED_OBJECT, HIDDEN_TEXT, TRACKED_CHANGES, converted, name_only_sheet
 
 Styles = dict[str, list[Element]]
 """The groups of properties that each style sets itself."""
@@ -33,13 +34,28 @@ def read_odf(data: bytes) -> Content:
 
     content = converted(package.packed(), "odt" if is_text else "ods")
     content.notes += sorted(notes)
+    if not is_text:
+        _add_shapes(body, package, content)
     if not is_text and len(sheets := body.findall("{*}table")) == 1:
         name_only_sheet(content, attribute(sheets[0], "name"))
     if any(attribute(column, "visibility") == "collapse" for column in body.iterfind(".//{*}table-column")):
         content.notes.append("Hidden columns were read with the rest.")
     if body.find(".//{*}object") is not None or body.find(".//{*}object-ole") is not None:
-        content.unread_parts.append("An embedded object, such as a sheet or a chart, was not read.")
+        content.unread_parts.append(EMBEDDED_OBJECT)
     return content
+
+
+def _add_shapes(sheets: Element, package: Package, content: Content) -> None:
+    """anydoc passes over the pictures and text boxes that float on a sheet."""
+    lines = ("".join(line.itertext()) for line in sheets.iterfind("*/{*}shapes//{*}p"))
+    content.paragraphs += map(Paragraph, lines)
+    known = {attachment.data for attachment in content.attachments}
+    for frame in sheets.iterfind(".//{*}image/.."):
+        part = attribute(frame[0], "href")  # any further image is a stand-in for the first
+        if part in package.names and (picture := package.read(part)) not in known:
+            known.add(picture)
+            name = f"picture {len(content.attachments) + 1}{PurePosixPath(part).suffix}"
+            content.attachments.append(Attachment(name, picture, is_inline=True))
 
 
 def _keep_what_shows(parent: Element, styles: Styles, notes: set[str]) -> None:

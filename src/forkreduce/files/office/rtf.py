@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...types.errors import ForkReduceError
 from ..content import Content
 from ..markup import lowered, raised
-from .text import COMMENTS, HIDDEN_TEXT, TRACKED_CHANGES, converted
+from .text import COMMENTS, EMBEDDED_OBJECT, HIDDEN_TEXT, TRACKED_CHANGES, converted
 
 _TOKEN = re.compile(r"\\([a-zA-Z]+)(-?\d+)? ?|\\'..|\\.|[{}]|[^\\{}]+", re.DOTALL)
 _PAGE_MARGIN = re.compile("(header|footer)[lrf]?")
@@ -25,6 +25,8 @@ def read_rtf(data: bytes) -> Content:
     shown = "".join(_shown(data.decode("latin-1"), notes))
     content = converted(shown.encode("latin-1"), "rtf")
     content.notes += sorted(notes)
+    if "{\\object" in shown:
+        content.unread_parts.append(EMBEDDED_OBJECT)
     return content
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import PurePosixPath
@@ -11,11 +10,13 @@ from xml.etree.ElementTree import Element, SubElement
 
 from olefile import OleFileIO
 
+from ...types.errors import ForkReduceError
 from ..content import Attachment, Content, Paragraph
 from ..markup import integer, struck
-from .cells import alter_xlsx_cells, altered_xls_records, close_gaps, set_text
+from .cells import alter_xlsx_cells, altered_xls_records, close_gaps, set_text, xls_records_without_gaps
 from .package import Package, shown_text
-from .text import COMMENTS, converted, name_only_sheet
+from .pictures import add_pictures
+from .text import COMMENTS, EMBEDDED_OBJECT, converted, name_only_sheet
 
 _HIDDEN_CELLS = "Hidden rows or columns were left out."
 _CHARTS = "Its charts were left out."
@@ -28,9 +29,6 @@ _CURRENCIES |= {6: _CURRENCIES[5], 8: _CURRENCIES[7]}
 _SHEET, _ROW, _COLUMNS, _FONT, _OBJECT = 0x85, 0x208, 0x7D, 0x31, 0x5D
 _OBJECT_NOTES = {0x05: _CHARTS, 0x19: COMMENTS}
 _DRAWINGS, _CONTINUED, _TEXT_BOX = 0xEB, 0x3C, 0x06
-# A picture's record: its type, its length, one or two identifiers and a flag, and then the file.
-_PICTURE = re.compile(rb"[\x1d\x1e]\xf0(....)(?:.{17}|.{33})(?=\x89PNG|\xff\xd8\xff)", re.DOTALL)
-_METAFILE = re.compile(rb"[\x40\x50]\x3d\x1a\xf0|[\x60\x70]\x21\x1b\xf0")
 
 
 def read_workbook(data: bytes) -> Content:
@@ -132,7 +130,13 @@ def _add_currencies(styles: Element) -> None:
 
 
 def _read_xls(data: bytes) -> Content:
-    content = converted(data, "xlsx")  # first, since it tells an encrypted file from a damaged one
+    try:
+        content = converted(data, "xlsx")  # first, since it tells an encrypted file from a damaged one
+    except ForkReduceError as error:
+        if error.code != "file_too_large":
+            raise
+        data = _with_contents(data, xls_records_without_gaps(list(_records(data))))
+        content = converted(data, "xlsx")
     records = list(_records(data))
     if any(kind == _FONT and record[2] & 0x8 for kind, record in records):
         content = converted(data, "xlsx", _with_contents(data, altered_xls_records(records)))
@@ -151,12 +155,9 @@ def _read_xls(data: bytes) -> Content:
             notes.append(_OBJECT_NOTES.get(record[4], ""))
             if record[4] == _TEXT_BOX:
                 unread.append("A text box was not read.")
-    for number, found in enumerate(_PICTURE.finditer(drawings), 1):
-        picture = bytes(drawings[found.end() : found.end(1) + int.from_bytes(found[1], "little")])
-        suffix = ".png" if picture.startswith(b"\x89PNG") else ".jpg"
-        content.attachments.append(Attachment(f"picture {number}{suffix}", picture, is_inline=True))
-    if _METAFILE.search(drawings):
-        unread.append("A drawing or an embedded object was not read.")
+    add_pictures(bytes(drawings), content.attachments)
+    if any(path[0].startswith("MBD") for path in OleFileIO(BytesIO(data)).listdir()):
+        unread.append(EMBEDDED_OBJECT)
     name_only_sheet(content, "".join(names[:1]))
     content.notes += filter(None, dict.fromkeys(notes))
     content.unread_parts += dict.fromkeys(unread)

@@ -16,6 +16,7 @@ from ..tables import sheet_paragraphs
 
 HIDDEN_TEXT = "Hidden text was left out."
 TRACKED_CHANGES = "It has tracked changes, which were read as accepted."
+EMBEDDED_OBJECT = "An embedded object, such as a sheet or a chart, was not read."
 COMMENTS = "Its comments were left out."
 
 _NUMERALS = {"decimal": "1", "lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
