@@ -19,9 +19,11 @@ _starting = threading.Lock()
 
 
 def run_program(python: str, simulator: Simulator, cache: str, program: str, blocks, questions, options=()) -> dict:
+    """`program` names a function of `programs`, or of another module here as `module.function`."""
+    module, _, program = program.rpartition(".")
     job = {"model": MODELS[cache], "program": program, "blocks": blocks, "questions": questions}
     # Not resolved: a virtual environment's interpreter is a link out of it.
-    command = [os.path.abspath(python) if os.sep in python else python, "-m", "benchmarks.programs"]
+    command = [os.path.abspath(python) if os.sep in python else python, "-m", f"benchmarks.{module or 'programs'}"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     # Imports take seconds of CPU. One child starts at a time, which leaves a core to those that are being timed.
     with _starting:

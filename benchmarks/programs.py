@@ -86,7 +86,7 @@ def _queries(questions):
     return [Query(question, Clause, id) for id, question in questions.items()]
 
 
-def _rendered(blocks):
+def rendered(blocks):
     return "\n".join([*(f"[block b{number}]\n{text}" for number, text in enumerate(blocks, 1)), END])
 
 
@@ -105,7 +105,7 @@ async def review(model, blocks, questions, **options):
 
 async def gather(model, blocks, questions, *, first_alone=False):
     """Its merge does without the contract, which is the cheapest way."""
-    agent, contract = Agent(model, instructions=INSTRUCTIONS, output_type=Clause), _rendered(blocks)
+    agent, contract = Agent(model, instructions=INSTRUCTIONS, output_type=Clause), rendered(blocks)
     calls = [agent.run([contract, CachePoint(), question]) for question in questions.values()]
     runs = [await calls.pop(0)] if first_alone else []
     runs += await asyncio.gather(*calls)
@@ -118,7 +118,7 @@ async def one_call(model, blocks, questions):
     """No marker, since nothing would read what it wrote."""
     listing = "\n".join(f"id: {id}\n{question}" for id, question in questions.items())
     agent = Agent(model, instructions=INSTRUCTIONS, output_type=Review)
-    output = (await agent.run([_rendered(blocks), f"{listing}\n{MERGE}"])).output
+    output = (await agent.run([rendered(blocks), f"{listing}\n{MERGE}"])).output
     return _outcome({entry.id: entry.output for entry in output.answers}, output)
 
 
@@ -149,7 +149,7 @@ def _asking(model, blocks):
 
 def _asking_directly(model, blocks):
     """The least that Pydantic AI can do: one request with a marker and a tool, whose reply is not validated."""
-    contract = UserPromptPart([_rendered(blocks), CachePoint()])
+    contract = UserPromptPart([rendered(blocks), CachePoint()])
     tool = ToolDefinition(name="Clause", parameters_json_schema=Clause.model_json_schema(), kind="output")
     parameters = ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
 
@@ -172,14 +172,18 @@ def _peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-async def _timed(job):
+async def _timed(job, programs):
     model = infer_model(job["model"])
     print("ready", flush=True)
     started, cpu = time.perf_counter(), time.process_time()
-    figures = await globals()[job["program"]](model, job["blocks"], job["questions"], **job["options"])
+    figures = await programs[job["program"]](model, job["blocks"], job["questions"], **job["options"])
     times = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu}
     return {**figures, **times, "peak_mb": _peak_megabytes()}
 
 
+def main(programs):
+    print(json.dumps(asyncio.run(_timed(json.load(sys.stdin), programs))))
+
+
 if __name__ == "__main__":
-    print(json.dumps(asyncio.run(_timed(json.load(sys.stdin)))))
+    main(globals())

@@ -69,6 +69,7 @@ class Options(CallOptions, total=False):
     pack: int
     oversize: Oversize
     show_meta: Sequence[str]
+    short_quotes: bool
 
 
 def build(
@@ -95,6 +96,8 @@ def build(
         pack: The most questions in one call, 1 by default. Packing is cheaper, and can change answers.
         oversize: `"split"` asks documents that do not fit the window in parts, and combines the answers.
         store: A SQLite path, a `postgresql://` URL or a Store, from which a rerun replays paid replies.
+        short_quotes: The model writes only the ends of a long quote, and the rest is filled in from the source. That
+            is faster and cheaper, and the result holds the same whole quotes.
         show_meta: Block labels to show to the model, such as `["page", "heading"]`.
         instrument: OpenTelemetry spans, on where a tracer provider is set. They hold no prompt or reply unless
             this is an `InstrumentationSettings` that includes content.
@@ -248,6 +251,7 @@ class SessionFactory:
         oversize: Oversize = "warn",
         store: StorePlace | None = None,
         show_meta: Sequence[str] = (),
+        short_quotes: bool = False,
         instrument: Instrument = None,
     ) -> None:
         require_argument(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
@@ -261,6 +265,7 @@ class SessionFactory:
         self._output_mode: OutputMode = output_mode or ("tools" if takes_tools(self.model) else "prompted")
         self._model_settings = dict(model_settings or {})
         self._show_meta = (show_meta,) if isinstance(show_meta, str) else tuple(show_meta)
+        self._short_quotes = short_quotes
         self._instrument = instrument
         self._ranks = itertools.count()
         self._side_models: dict[str, Model] = {}
@@ -284,6 +289,8 @@ class SessionFactory:
         settings = replace(
             self.settings, owner=owner, store=store if self.settings.store is None else self.settings.store
         )
+        if self._short_quotes:
+            settings = replace(settings, quoted=prefix.documents)
         window = settings.window
         if window and window.room(prefix) < 0:
             return self._split_session(prefix, window, settings)
@@ -300,7 +307,8 @@ class SessionFactory:
         if index.is_family and not notes:
             notes = (FAMILY_NOTE,)
         instructions = "\n\n".join(filter(None, [self.instructions, *notes]))
-        return Prefix(index, instructions, self.outputs, self._output_mode, self.settings.pack > 1, self._ratio)
+        has_packs = self.settings.pack > 1
+        return Prefix(index, instructions, self.outputs, self._output_mode, has_packs, self._ratio, self._short_quotes)
 
     def _single_session(self, prefix: Prefix, settings: CallSettings) -> Session:
         callers: dict[tuple[type, object], Caller] = {}
@@ -308,7 +316,10 @@ class SessionFactory:
         def side_caller(output: type[BaseModel], model: Model | str | None) -> Caller:
             key = output, model if isinstance(model, str) else id(model)
             if key not in callers:
-                callers[key] = self._side_caller(output, model, settings)
+                side = self._side_session(output, model, settings)
+                if model is None and output in prefix.outputs:
+                    side.model_caller.replies.follow(caller.replies)
+                callers[key] = side.caller
             return callers[key]
 
         caller = ModelCaller(prefix, self._transport(prefix), settings, next(self._ranks), side_caller)
@@ -316,10 +327,11 @@ class SessionFactory:
         caller.session = Session(self.model, SweepingCaller(inner, [caller]), caller)
         return caller.session
 
-    def _side_caller(self, output: type[BaseModel], model: Model | str | None, settings: CallSettings) -> Caller:
-        """The caller of a check's short questions: one output type, no documents, and perhaps another model."""
+    def _side_session(self, output: type[BaseModel], model: Model | str | None, settings: CallSettings) -> Session:
+        """The session for short questions on the side: one output type, no documents, and perhaps another model."""
         side = copy(self)
         side.outputs = (output,)
+        side._short_quotes = False
         side.settings = replace(settings, warmup=False, pack=1, window=None)
         if isinstance(model, str):  # Resolved once, since each resolution opens a new connection pool.
             model = self._side_models[model] = self._side_models.get(model) or resolve_model(model)
@@ -330,7 +342,7 @@ class SessionFactory:
         side.bare_prefix = side.prefix([])
         side.bare_transport = side._transport(side.bare_prefix)
         side._require_able_model()
-        return side._single_session(side.bare_prefix, side.settings).caller
+        return side._single_session(side.bare_prefix, side.settings)
 
     def _use_model(self, model: Model) -> None:
         """The session's output mode, settings and window were chosen for its own model, and may not suit this one."""

@@ -15,7 +15,9 @@ from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage, RunUsage
 from typing_extensions import TypeVar
 
+from ..citations.short_quotes import filled
 from ..stores import Store
+from ..types.documents import DocumentIndex
 from ..types.errors import require_argument, require_hook
 from ..types.estimate import Estimate
 from ..types.events import CallFinished
@@ -103,6 +105,8 @@ class CallSettings:
     window: Window | None = None
     """Where documents are split, the window that no request may pass."""
     owner: str = ""
+    quoted: DocumentIndex | None = None
+    """With short quotes, the whole of the documents, from which they are filled in."""
     backlog: Backlog = field(default_factory=Backlog)
 
     @classmethod
@@ -188,7 +192,14 @@ class ModelCaller:
                 await self.replies.catch_up(scope)
         if result.output is not None:
             note_answer(scope)
-        return replace(result, query=query, query_id=query.id or "", round=query.round, context_warning=warning)
+        result = replace(result, query=query, query_id=query.id or "", round=query.round, context_warning=warning)
+        return self.with_whole_quotes(result, scope)
+
+    def with_whole_quotes(self, result: QueryResult[T], scope: RunScope) -> QueryResult[T]:
+        """The transcript and the store keep what the model wrote."""
+        if self.settings.quoted is None or result.output is None:
+            return result
+        return replace(result, output=filled(result.output, self.settings.quoted, scope.citation_fields))
 
     async def recall(self, query: Query[T], scope: RunScope) -> QueryResult[T] | Query[T]:
         """Follow the stored attempts to a result, or to what must be sent next. A failed query starts afresh."""

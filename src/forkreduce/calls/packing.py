@@ -60,7 +60,10 @@ class PackingCaller:
         return await self._inner.ask(query, scope)
 
     async def ask_each(self, queries: Sequence[Query], scope: RunScope, then: OnAnswer) -> None:
-        await _Packing(self._inner, scope, then).ask_all(queries)
+        async def deliver(result: QueryResult) -> None:
+            await then(self._inner.with_whole_quotes(result, scope))
+
+        await _Packing(self._inner, scope, deliver).ask_all(queries)
 
 
 class _Packing:

@@ -22,6 +22,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.tools import ToolDefinition
 
+from ..citations.short_quotes import INSTRUCTION
 from ..types.documents import DocumentIndex
 from ..types.errors import ArgumentError, UnregisteredOutputError
 from ..types.outputs import PlainText
@@ -48,12 +49,15 @@ class Prefix:
         mode: OutputMode,
         has_packs: bool = False,
         ratio: TokenRatio | None = None,
+        short_quotes: bool = False,
     ) -> None:
         if mode not in get_args(OutputMode):
             raise ArgumentError(f"output_mode must be one of {', '.join(get_args(OutputMode))}, not {mode!r}.")
         self.documents = documents
         self.ratio = ratio or TokenRatio()
-        self.instructions = clean_text(instructions)
+        self._own_instructions = self.instructions = clean_text(instructions)
+        if short_quotes:
+            self.instructions = f"{self.instructions}\n\n{INSTRUCTION}".lstrip()
         self.outputs = tuple(outputs)
         self.mode = mode
         self.schemas = _schemas(self.outputs)
@@ -65,8 +69,9 @@ class Prefix:
         # Keys are not sorted: reordered fields are different bytes to the provider's cache.
         self.hash = digest([_HASH_VERSION, mode, has_packs, *texts])
         keyed_tools = _tools_text(self._keyed_tools())
-        self._head = [_HASH_VERSION, mode, has_packs, keyed_tools, self.instructions]
+        self._head = [_HASH_VERSION, mode, has_packs, keyed_tools]
         self._unkeyed_bytes = count_bytes(texts[0]) - count_bytes(keyed_tools)
+        self._unkeyed_bytes += len(self.instructions) - len(self._own_instructions)
         self.characters = sum(map(len, texts))
         self.bytes = sum(map(count_bytes, texts))
         self._documents_part = UserPromptPart(documents.rendered)
@@ -88,10 +93,10 @@ class Prefix:
         documents = self.documents.documents
         return documents[0].doc_id if len(documents) == 1 and documents[0].sha256 else ""
 
-    def hash_under(self, file_name: str) -> str:
-        """Its hash for the store's keys, as if its file had this name."""
+    def hash_under(self, file_name: str, *, whole_quotes: bool = False) -> str:
+        """Its hash for the store's keys, as if its file had this name, and perhaps as if it asked for whole quotes."""
         text = self.documents.rendered_as(file_name) if self.file_name else self.documents.rendered
-        return digest([*self._head, text])
+        return digest([*self._head, self._own_instructions if whole_quotes else self.instructions, text])
 
     @cached_property
     def tokens_at_most(self) -> int:
@@ -100,7 +105,7 @@ class Prefix:
 
     @cached_property
     def keyed_tokens_at_most(self) -> int:
-        """The same without the tools that the store's keys leave out."""
+        """The same without what came after version 0.1.0, so that a long document is still cut in the same places."""
         return self._cautious_tokens(self.bytes - self._unkeyed_bytes) if self._unkeyed_bytes else self.tokens_at_most
 
     def _cautious_tokens(self, size: int) -> int:

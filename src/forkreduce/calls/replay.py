@@ -44,6 +44,11 @@ class StoredReplies:
         self._owner = "" if store is None else prefix.hash_under(""), transport.identity_at(None)
         self._old_owners: list[tuple[str, str]] | None = None
         self._has_noted_prefix = False
+        self._older = self
+
+    def follow(self, other: StoredReplies) -> None:
+        """Version 0.1.0 sent every query with the documents, so its replies are looked for under the other's prefix."""
+        self._older = other
 
     def key(self, query: Query, owner: tuple[str, str] | None = None) -> str:
         """The owner is a prefix's hash and a model's identity."""
@@ -64,7 +69,7 @@ class StoredReplies:
             payload = self._backlog.entries.get(key) or await self._read(self.store, key, scope)
             if payload is not None:
                 return _reply_in(key, payload)
-            return await self._get_old(self.store, query, scope)
+            return await self._older._get_old(self.store, query, scope)
         except Exception as error:
             message = f"The run stopped rather than pay twice, as a stored reply could not be read. {cause_of(error)}"
             scope.root.stop(permanent("store_error", message))
@@ -102,7 +107,7 @@ class StoredReplies:
         """Its command named a file without its folders, or with the last of them."""
         parts = self._prefix.file_name.split("/")
         names = dict.fromkeys("/".join(parts[start:]) for start in (0, -1, -2))
-        return list(map(self._prefix.hash_under, names))
+        return [self._prefix.hash_under(name, whole_quotes=True) for name in names]
 
     async def keep(self, query: Query, reply: Reply) -> None:
         """Store a reply. It is paid for, so the write finishes even if the run is cancelled, and never raises."""

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import TypedDict, Unpack, get_args
 
-from pydantic import BaseModel
 from pydantic_ai.models import Model
 
 from ..calls.models import context_window, members, resolve_model
@@ -24,11 +23,16 @@ from .conditions import conditions_of
 from .inputs import documents_at
 from .questions import MAX_QUESTIONS, OUTPUTS, Answer, ListAnswer, Question, Summary, with_ids
 from .reading import read_checklist
-from .review import INSTRUCTIONS, SecondLookAt, review_plan
+from .review import ACROSS, INSTRUCTIONS, SecondLookAt, SummaryOf, review_plan
 
 _MAX_TOKENS = 4096
 _MAX_TOKENS_WITH_REASONING = 25_000
 """What OpenAI advises. Reasoning counts against the limit, and can use it up before any answer."""
+
+
+class _Across(TypedDict, total=False):
+    reduce: type[Summary]
+    reduce_instructions: str
 
 
 class Checklist:
@@ -37,18 +41,25 @@ class Checklist:
     Args:
         questions: `Question` objects, or plain strings.
         second_look: Which answers a `SecondLook` judges: those that were `"found"`, `"all"`, or none with `"off"`.
+        summary: A summary of `"each"` document, one across `"all"` of them as well, or none with `"off"`.
 
     Attributes:
         outputs: The review's output types, for your own `Corpus` or session, and for loading a saved result.
         instructions: What the review tells the model.
+        across: The arguments of `Corpus.run` that add the summary across documents, if it is wanted.
     """
 
     outputs = OUTPUTS
     instructions = INSTRUCTIONS
 
-    def __init__(self, questions: Iterable[Question | str], *, second_look: SecondLookAt = "found") -> None:
+    def __init__(
+        self, questions: Iterable[Question | str], *, second_look: SecondLookAt = "found", summary: SummaryOf = "each"
+    ) -> None:
         require_argument(second_look in get_args(SecondLookAt), 'second_look must be "found", "all" or "off".')
+        require_argument(summary in get_args(SummaryOf), 'summary must be "each", "all" or "off".')
         self.second_look = second_look
+        self.summary = summary
+        self.across = _Across(reduce=Summary, reduce_instructions=ACROSS) if summary == "all" else _Across()
         is_list = isinstance(questions, Iterable) and not isinstance(questions, str)
         require_argument(is_list, "questions must be a list. Checklist.load(path) reads a file.")
         listed = [each if isinstance(each, Question) else Question(each) for each in questions]
@@ -61,17 +72,19 @@ class Checklist:
         return f"Checklist({counted(len(self.questions), 'question')})"
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, second_look: SecondLookAt = "found") -> Checklist:
+    def load(
+        cls, path: str | os.PathLike[str], *, second_look: SecondLookAt = "found", summary: SummaryOf = "each"
+    ) -> Checklist:
         """Read a text, CSV, XLSX or JSON file. A fault raises `ForkReduceError`, naming its place and its cause."""
         require_argument(isinstance(path, str | os.PathLike), "Checklist.load takes the path of a file.")
         path = Path(path).expanduser()
-        checklist = cls(read_checklist(path), second_look=second_look)
+        checklist = cls(read_checklist(path), second_look=second_look, summary=summary)
         checklist._path = path
         return checklist
 
-    def recipe(self, session: Session) -> Plan[Answer | ListAnswer, Summary]:
+    def recipe(self, session: Session) -> Plan[Answer | ListAnswer, Summary | None]:
         """The review's plan on a session that was built with `outputs` and `instructions`."""
-        return review_plan(session, self.questions, self._conditions, self.second_look)
+        return review_plan(session, self.questions, self._conditions, self.second_look, self.summary)
 
     async def run(
         self,
@@ -80,7 +93,7 @@ class Checklist:
         *,
         progress: bool = False,
         **options: Unpack[Options],
-    ) -> CorpusResult[Answer | ListAnswer, Summary, BaseModel]:
+    ) -> CorpusResult[Answer | ListAnswer, Summary | None, Summary]:
         """Review each document, as `forkreduce run` does. What cannot be read is reported, and the rest is reviewed.
 
         Args:
@@ -89,7 +102,7 @@ class Checklist:
             progress: Show a progress line.
             options: The other options of `build`. Your `instructions` follow the review's own.
         """
-        return await self.corpus(model, paths, **options).run(self.recipe, progress=progress)
+        return await self.corpus(model, paths, **options).run(self.recipe, progress=progress, **self.across)
 
     def corpus(self, model: Model | str, paths: Paths, **options: Unpack[Options]) -> Corpus:
         """The corpus that `run` uses. Pass `recipe` to its `estimate`, `stream` or `run_sync`."""
@@ -122,6 +135,7 @@ class Checklist:
         has_window = policy.context_limit or any(member.base_url for member in members(model))
         return {
             "oversize": "split" if has_window else "warn",
+            "short_quotes": True,
             **options,
             "instructions": f"{cls.instructions}\n\n{own}".strip(),
             "model_settings": {"max_tokens": max_tokens, **(options.get("model_settings") or {})},

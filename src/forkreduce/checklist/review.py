@@ -29,14 +29,22 @@ _MERGE = (
     "Write a summary for the reviewer as a short list of findings, the most important first. "
     "Put related answers into one finding. Keep amounts, dates and conditions exact, and add nothing."
 )
-
+ACROSS = (
+    "Write a summary of all the documents as a short list of findings, the most important first. Say what they have "
+    "in common, and name those that differ. Keep amounts, dates and conditions exact, and add nothing."
+)
 
 SecondLookAt = Literal["found", "all", "off"]
+SummaryOf = Literal["each", "all", "off"]
 
 
 def review_plan(
-    session: Session, questions: Sequence[Question], conditions: Mapping[str, OnlyIf], second_look: SecondLookAt
-) -> Plan[Answer | ListAnswer, Summary]:
+    session: Session,
+    questions: Sequence[Question],
+    conditions: Mapping[str, OnlyIf],
+    second_look: SecondLookAt,
+    summary: SummaryOf,
+) -> Plan[Answer | ListAnswer, Summary | None]:
     """The plan for one document."""
     plan = session.map([question.query() for question in questions])
     is_fully_read = all(document.is_fully_read for document in session.documents.documents)
@@ -48,7 +56,16 @@ def review_plan(
     if second_look != "off":
         plan = plan.check(SecondLook())
     found = plan.filter(lambda answer: isinstance(answer, Answer) and answer.found)
-    return found.reduce(output=Summary, instructions=_MERGE, coverage=_CoverAll(), max_rounds=2)
+    if summary == "off":
+        return found
+    return found.reduce(
+        output=Summary,
+        instructions=_MERGE,
+        coverage=_CoverAll(),
+        max_rounds=2,
+        by=lambda query: query.meta.get("section"),
+        documents=False,
+    )
 
 
 class _AnswerCheck:

@@ -61,6 +61,10 @@ class Reading:
     def block_at(self, offset: int) -> str:
         return self._pieces[bisect_right(self._starts, offset) - 1].block
 
+    def blocks_between(self, start: int, stop: int) -> list[str]:
+        pieces = self._pieces[bisect_right(self._starts, start) - 1 : bisect_left(self._starts, stop)]
+        return list(dict.fromkeys(piece.block for piece in pieces))
+
     def cut_or_whole(self, quote: str, block_id: str | None) -> Iterator[Passage]:
         """Passages that equal the quote once whitespace is collapsed, whatever their ends cut through."""
         for found in islice(find_words(self.text, quote, *self.range_of(block_id)), _MOST_HITS):

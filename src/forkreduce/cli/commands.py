@@ -87,6 +87,12 @@ job_options = _options(
         type=click.Choice(["folders"]),
         help="Review each top folder or zip as one row, such as a contract with its amendments.",
     ),
+    click.option(
+        "--summary",
+        type=click.Choice(["each", "all", "off"]),
+        default="each",
+        help="A summary of each document, one across all of them as well, or none.",
+    ),
     click.option("--partial", is_flag=True, hidden=True, expose_value=False),
 )
 queue_option = click.option("--task-queue", metavar="NAME", default="forkreduce", help="The workers' task queue.")

@@ -88,10 +88,11 @@ class Job(Settings):
     paths: Sequence[Path]
     questions: Path
     second_look: Literal["found", "all", "off"]
+    summary: Literal["each", "all", "off"]
     group: Literal["folders"] | None
 
     def checklist(self) -> Checklist:
-        return Checklist.load(self.questions, second_look=self.second_look)
+        return Checklist.load(self.questions, second_look=self.second_look, summary=self.summary)
 
 
 @contextmanager

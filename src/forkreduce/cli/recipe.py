@@ -34,6 +34,7 @@ def recipe_arguments(checklist: Checklist, settings: Settings, given: Sequence[s
     return {
         "questions": list(map(asdict, checklist.questions)),
         "second_look": checklist.second_look,
+        "summary": checklist.summary,
         "expects": expects,
     }
 
@@ -49,6 +50,7 @@ class WorkerRecipe:
         session: Session,
         questions: Sequence[dict[str, Any]],
         second_look: Literal["found", "all", "off"],
+        summary: Literal["each", "all", "off"],
         expects: Mapping[str, str],
     ) -> Plan:
         for name, expected in expects.items():
@@ -61,7 +63,8 @@ class WorkerRecipe:
                 value = "another"
             message = f"The workers fix --{name.replace('_', '-')}, and have {value}. Leave it out, or restart them."
             raise ForkReduceError(message, code="workers_differ")
-        return Checklist([Question(**fields) for fields in questions], second_look=second_look).recipe(session)
+        asked = [Question(**fields) for fields in questions]
+        return Checklist(asked, second_look=second_look, summary=summary).recipe(session)
 
 
 def digest(value: object) -> str:

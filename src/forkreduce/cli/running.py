@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from pathlib import Path
 
-from .. import Corpus, CorpusResult, Recipe
+from .. import Corpus, CorpusResult
+from ..checklist import Checklist
 from ..report import OutputFolder
 from .closing import publish
 from .job import Job, in_option_terms
@@ -27,13 +28,13 @@ def run_job(job: Job, out: Path, store: str | None) -> tuple[bool, bool]:
         with in_option_terms():
             corpus = checklist.corpus(model, files, **options)
         job.warn_if_offline()
-        result, was_interrupted = asyncio.run(_run(corpus, checklist.recipe))
+        result, was_interrupted = asyncio.run(_run(corpus, checklist))
         publish(result, folder)
     return result.complete, was_interrupted
 
 
-async def _run(corpus: Corpus, recipe: Recipe) -> tuple[CorpusResult, bool]:
-    stream = corpus.stream(recipe, progress=True)
+async def _run(corpus: Corpus, checklist: Checklist) -> tuple[CorpusResult, bool]:
+    stream = corpus.stream(checklist.recipe, progress=True, **checklist.across)
 
     def stop_and_wait() -> None:
         stream.stop(wait=True)

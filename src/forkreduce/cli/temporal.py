@@ -107,7 +107,7 @@ def _run_id(job: Job, arguments: dict[str, object], files: DocumentList, cluster
     same = [socket.gethostname(), cluster.task_queue, stamps, arguments["questions"], job.instructions]
     if job.group:
         same.append(files.names)
-    return f"forkreduce-{digest([*same, job.max_cost, job.second_look, __version__])[:24]}"
+    return f"forkreduce-{digest([*same, job.max_cost, job.second_look, job.summary, __version__])[:24]}"
 
 
 async def _refuse_another_run(client: Client, server: str, run_id: str, folder: OutputFolder) -> None:
@@ -166,6 +166,7 @@ async def _start(
             partial=True,
             task_queue=cluster.task_queue,
             id=run_id,
+            **job.checklist().across,
         )
     except ForkReduceError as error:
         if error.code != "run_exists":

@@ -18,6 +18,7 @@ from ..types.checks import FIGURES_CHECKED
 from ..types.citations import USUAL_FIELDS, unmatched_quotes
 from ..types.errors import ArgumentError
 from ..types.failures import describe, permanent
+from .groups import Groups
 from .inputs import Inputs
 from .reducing import Reducing
 from .steps import CheckStep, ReduceStep
@@ -47,7 +48,7 @@ async def merge_documents(session: Session, step: ReduceStep, documents: Sequenc
     answers = (answer for each in documents if each.result for answer in each.result.answers.values())
     checks_claims = any(FIGURES_CHECKED in answer.notes for answer in answers)
     checks = [CheckStep(ClaimCheck(), AskAgain(), "needs_review")] if checks_claims else []
-    reducing = Reducing(session.caller, scope, step, inputs, 1, checks)
+    reducing = Reducing(session.caller, scope, step, inputs, 1, Groups(session.caller, scope, step, checks, 1))
     failures = []
     with scope.active():
         try:

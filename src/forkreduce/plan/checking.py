@@ -120,7 +120,7 @@ class Checking:
     """Takes one result through the plan's checks and repairs.
 
     `result` is current at every moment, so a hook that raises loses nothing that was paid for. Faults that `keeps`
-    refuses are another's to report.
+    refuses are another's to report. The `repairer` is the caller that gave the result, where that is not the session's.
     """
 
     def __init__(
@@ -131,9 +131,11 @@ class Checking:
         result: QueryResult,
         sources: Sources | None = None,
         keeps: Callable[[CheckFailure], bool] = lambda _: True,
+        repairer: Caller | None = None,
     ) -> None:
         assert result.query is not None
         self._keeps = keeps
+        self._repairer = repairer or caller
         self._caller = caller
         self._scope = scope
         self._steps = () if result.output is None else steps
@@ -202,9 +204,9 @@ class Checking:
         query_id = self.result.query_id
         faulty = replace(self.result, check_failures=faults)
         query = await resolved(repair.build_query(faulty, faults, round_index=self._repairs))
-        self._caller.prefix.require(query.output)
+        self._repairer.prefix.require(query.output)
         query = replace(query, id=query.id or f"{query_id}:repair:{self._repairs}", round=self.result.round)
-        reply = await self._caller.ask(query, self._scope)
+        reply = await self._repairer.ask(query, self._scope)
         self.result = self.result.charged_with([reply])
         if reply.failure:
             self.failures.append(replace(reply.failure, query_id=query_id))

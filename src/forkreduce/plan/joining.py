@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ..types.outputs import cited_ids
 from ..types.walk import fields_of, names_in, updated
@@ -26,6 +26,15 @@ def joined(merges: Sequence[Merge]) -> Merge:
         for name, kind in _row_lists(outputs).items()
     }
     return Merge.citing(updated(widest.output, rows)) if rows else widest
+
+
+def with_rows_sorted(merge: Merge, place_of: Callable[[Sequence[str]], int]) -> Merge:
+    """The rows in the order that `place_of` gives for the ids that each cites."""
+    rows = {
+        name: kind(sorted(_rows(merge.output, name), key=lambda row: place_of(cited_ids(row))))
+        for name, kind in _row_lists([merge.output]).items()
+    }
+    return Merge(updated(merge.output, rows), merge.origins)
 
 
 def without_rows_citing(output: object, ids: Collection[str]) -> Merge | None:

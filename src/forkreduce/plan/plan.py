@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, cast
@@ -89,6 +89,8 @@ class Plan(Generic[T, R]):
         coverage: CoveragePolicy | None = None,
         max_rounds: int = 3,
         each: str | None = None,
+        by: Callable[[Query], Hashable] | None = None,
+        documents: bool = True,
     ) -> Plan[T, M]:
         """Merge the answers into one output that says which of them each of its entries draws on.
 
@@ -100,6 +102,9 @@ class Plan(Generic[T, R]):
             coverage: What to do about the report. The default is `AcceptUncovered()`.
             max_rounds: The most passes that the coverage policy can have.
             each: A list field of the answers, whose entries are each an input with its own id.
+            by: A function from a query to its key. Each key's answers are merged as soon as they are checked, and the
+                rows are joined in the order in which the keys first come.
+            documents: Whether the merge is shown the documents. Without them it is cheaper, and sees only the answers.
         """
         if self.steps.reduce:
             raise ArgumentError("A plan has one reduce. Use session.reduce to merge its result again.")
@@ -111,6 +116,8 @@ class Plan(Generic[T, R]):
             coverage or AcceptUncovered(),
             max_rounds,
             each,
+            by,
+            documents,
         )
         return self._with(reduce=step.validated(self.session.caller.prefix))
 
@@ -177,6 +184,8 @@ class Plan(Generic[T, R]):
                 raise ArgumentError(message, code="nothing_to_check")
             if isinstance(step.check, SecondLook):  # Its model may be unknown, or have no price.
                 self.session.caller.without_documents(SupportVerdict, step.check.model)
+        if steps.reduce:
+            steps.reduce.keys_of(self.queries)
         each = steps.reduce and steps.reduce.each
         if each and answers and not any(list_field(output, each) for output in answers):
             raise ArgumentError(f"No answer type has a list field named {each!r}.")

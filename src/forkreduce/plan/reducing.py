@@ -18,12 +18,13 @@ from ..types.outputs import DiscardExplanations
 from ..types.query import Query, QueryResult
 from ..types.reports import ReduceOutcome, ReduceReport
 from .checking import CheckRunner, locate
+from .groups import Groups
 from .inputs import Inputs
 from .joining import can_join, joined, without_rows_citing
 from .prompts import reasons_tail, unanswered_note
 from .provenance import Input, Merge, rows_of, sources_of
-from .steps import CheckStep, ReduceStep
-from .tree import Tree
+from .steps import ReduceStep
+from .tree import merging_caller
 
 _HARMLESS = ("unregistered_output", "reasons_failed")
 """Failures that leave the merge as it was, so later rounds can go on."""
@@ -42,7 +43,7 @@ class Reducing:
         step: ReduceStep,
         inputs: Inputs,
         round: int,
-        checks: Sequence[CheckStep] = (),
+        groups: Groups | None = None,
         earlier: Reducing | None = None,
     ) -> None:
         self._caller = caller
@@ -50,7 +51,7 @@ class Reducing:
         self._step = step
         self._inputs = inputs
         self._round = round
-        self._tree = Tree(caller, scope, step, checks, round)
+        self._groups = groups or Groups(caller, scope, step, (), round)
         self._reason_calls: list[QueryResult] = []
         self._own_failures: list[Failure] = []
         self._invalid_refs: list[str] = earlier._invalid_refs if earlier else []
@@ -64,11 +65,11 @@ class Reducing:
 
     @property
     def calls(self) -> list[QueryResult]:
-        return [*self._tree.calls, *self._reason_calls]
+        return [*self._groups.calls, *self._reason_calls]
 
     @property
     def failures(self) -> list[Failure]:
-        return [*self._tree.failures, *self._own_failures]
+        return [*self._groups.failures, *self._own_failures]
 
     @property
     def output(self) -> BaseModel | None:
@@ -113,14 +114,14 @@ class Reducing:
         gaps = unanswered_note(list(failed.values() if self._step.shows_questions else failed))
         inputs = inputs if self._step.shows_questions else [replace(item, question="") for item in inputs]
         self._merges += 1
-        merge = await self._tree.merge(inputs, self._inputs.by_id, self._merges, gaps, hint)
+        merge = await self._groups.merge(inputs, self._inputs.by_id, self._merges, gaps, hint)
         if merge is None:
             return
-        refs = [*earlier_refs, *self._tree.invalid_refs(self._merges)]
+        refs = [*earlier_refs, *self._groups.invalid_refs(self._merges)]
         if kept and not can_join([kept, merge]):  # A conclusion beside the rows must take the new ones into account.
             await self._merge(rows_of([kept, merge], self._inputs.by_id, traced=True), hint, earlier_refs=refs)
             return
-        merge = joined([kept, merge]) if kept else merge
+        merge = self._groups.in_order(joined([kept, merge])) if kept else merge
         if self.merge is None or not self.failures or len(merge.origins) > len(self.merge.origins):
             self.merge, self.spans, self._invalid_refs = merge, {}, refs
 
@@ -133,7 +134,7 @@ class Reducing:
         else:
             shown = set(self.merge.origins)
             report = ReduceReport([name for name in ids if name in shown], [n for n in ids if n not in shown], [])
-        self.spans = await locate(self._caller, self._tree.checks, output, self._step.output)
+        self.spans = await locate(self._caller, self._groups.checks, output, self._step.output)
         self.report = replace(
             self._inputs.with_gaps(report),
             invalid_refs=list(dict.fromkeys([*self._invalid_refs, *report.invalid_refs])),
@@ -145,7 +146,7 @@ class Reducing:
         query = Query(self._step.instructions, self._step.output, f"reduce-r{self._round}", round=self._round)
         runner = CheckRunner(self._caller, self._scope, query, sources_of(self._inputs.by_id.values()))
         faults: list[CheckFailure] = []
-        for step in self._tree.checks:
+        for step in self._groups.checks:
             faults = faults + (await runner.run(step, output, faults)).faults
         return faults + runner.unmatched(output, self.spans, faults)
 
@@ -190,8 +191,8 @@ class Reducing:
             self._fail("unregistered_output", "RequireReason needs DiscardExplanations in build(outputs=[...]).")
         else:
             # A policy is only asked about a merge that this round made, so there is one.
-            merges = [call for call in self._tree.calls if call.failure is None]
-            batches = self._tree.batches(inputs)
+            merges = [call for call in self._groups.calls if call.failure is None]
+            batches = self._groups.batches(inputs)
             await self._scope.gather(self._explain(batch, n, merges[-1]) for n, batch in enumerate(batches, 1))
             self._reason_calls.sort(key=lambda call: (len(call.query_id), call.query_id))
             order = {item.id: number for number, item in enumerate(inputs)}
@@ -202,7 +203,7 @@ class Reducing:
         for attempt in range(self._caller.policy.retries + 1):
             name = f"reasons-r{self._round}-c{number}" + (f":retry:{attempt}" if attempt else "")
             query = Query(reasons_tail(batch, fault), DiscardExplanations, name, call.messages, round=self._round)
-            call = reply = await self._caller.ask(query, self._scope)
+            call = reply = await merging_caller(self._caller, self._step, DiscardExplanations).ask(query, self._scope)
             self._reason_calls.append(call)
             if reply.output is None:
                 message = f"The reasons could not be had. {call.failure and call.failure.message}"

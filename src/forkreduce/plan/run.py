@@ -19,6 +19,7 @@ from ..types.failures import Failure, describe, permanent
 from ..types.query import Query, QueryResult
 from .checking import Checking
 from .conditions import Condition, skipped
+from .groups import Groups
 from .inputs import Inputs
 from .reducing import Reducing
 from .steps import PlanSteps, RoundState, named
@@ -37,6 +38,8 @@ class _Round:
     checkings: dict[str | None, Checking | SweepChecking] = field(default_factory=dict)
     waiting: dict[str, list[tuple[Query, Condition]]] = field(default_factory=dict)
     """The queries that have a condition, by the id of the query that they wait for."""
+    groups: Groups | None = None
+    """The merge calls, some of which can start before the reduce does."""
     reducing: Reducing | None = None
     hook_calls: list[QueryResult] = field(default_factory=list)
     hook_failures: list[Failure] = field(default_factory=list)
@@ -89,11 +92,19 @@ class PlanRun:
         round = _Round(number, [replace(query, round=number) for query in queries])
         self._rounds.append(round)
         try:
+            round.groups = self._groups(number)
             await self._map(round)
             await self._reduce(round)
             return self._with_new_ids(await self._follow_up(round))
         finally:
             self._collect_hook_calls(round)
+
+    def _groups(self, number: int) -> Groups | None:
+        step = self._steps.reduce
+        if step is None:
+            return None
+        keys = step.keys_of(query for round in self._rounds for query in round.queries)
+        return Groups(self._caller, self._scope, step, self._steps.checks, number, keys, self._inputs.sources)
 
     async def _map(self, round: _Round) -> None:
         self._scope.emit(RoundStarted(round.number, tuple(query.id or "" for query in round.queries)))
@@ -125,7 +136,14 @@ class PlanRun:
         self._stop_if_strict(checking.failures)
         self._scope.emit(AnswerReady(answer))
         if answer.query_id in round.waiting:
-            await self._release(round, answer)
+            await self._scope.gather([self._release(round, answer), self._merge_early(round, answer)])
+        else:
+            await self._merge_early(round, answer)
+
+    async def _merge_early(self, round: _Round, answer: QueryResult) -> None:
+        """Later rounds merge at their end, together with the rows that they carry over."""
+        if round.groups and round.number == 1 and round.groups.completes_group(answer) and not self._ends_run(round):
+            await round.groups.merge_group_of(answer)
 
     async def _release(self, round: _Round, answer: QueryResult) -> None:
         """Ask or skip the queries that waited for this answer. Those that are asked go together, and can be packed."""
@@ -149,7 +167,7 @@ class PlanRun:
         if step is None or self._ends_run(round) or not self._inputs.by_id:
             return
         earlier = self._latest_reduce(round)
-        reducing = Reducing(self._caller, self._scope, step, self._inputs, round.number, self._steps.checks, earlier)
+        reducing = Reducing(self._caller, self._scope, step, self._inputs, round.number, round.groups, earlier)
         round.reducing = reducing
         await reducing.run()
         self._stop_if_strict(reducing.failures)
@@ -223,6 +241,9 @@ class PlanRun:
         if reducing:
             calls += reducing.calls
             failures += reducing.failures
+        elif round.groups:
+            calls += round.groups.calls
+            failures += round.groups.failures
         outputs = [self._inputs.surviving(answer) for answer in round.answers if not answer.filtered]
         return RoundRecord(
             round=round.number,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from ..citations.check import CitationCheck
 from ..types.actions import Accept, Action
 from ..types.checks import Faults, Locating, Mending, OnFailure, Repair, Selective
 from ..types.citations import USUAL_FIELDS, CitationFields
-from ..types.errors import ArgumentError, require_count, require_hook
+from ..types.errors import ArgumentError, require_argument, require_count, require_hook
 from ..types.failures import Failure
 from ..types.listing import require_ids
 from ..types.policy import require_on_failure
@@ -127,6 +127,8 @@ class ReduceStep:
     coverage: CoveragePolicy = field(default_factory=AcceptUncovered)
     max_rounds: int = 3
     each: str | None = None
+    by: Callable[[Query], Hashable] | None = None
+    documents: bool = True
     traced: bool = True
     """If false the output cites nothing, and stands for all the inputs that its call was shown."""
     shows_questions: bool = True
@@ -143,9 +145,19 @@ class ReduceStep:
         if self.traced and not traced and not self.has_own_check:
             message = f"{self.output.__name__} has no source_ids. Make it, or the entries in it, a subclass of Traced."
             raise ArgumentError(message, code="untraced_output")
+        if self.by is not None:
+            require_hook(self.by, "by", "__call__")
         require_count("max_batch", self.max_batch)
         require_count("max_rounds", self.max_rounds)
         return replace(self, traced=traced)
+
+    def keys_of(self, queries: Iterable[Query]) -> dict[str, Hashable]:
+        """The key of each query, by its id."""
+        keys = {query.id or "": self.by(query) for query in queries} if self.by else {}
+        require_argument(
+            all(isinstance(key, Hashable) for key in keys.values()), "by must give a key such as a string."
+        )
+        return keys
 
     @property
     def has_own_check(self) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from pydantic import BaseModel
+
 from ..calls.caller import Caller
 from ..calls.scope import RunScope
 from ..calls.waiting import resolved
@@ -41,6 +43,10 @@ class Tree:
         self._calls: dict[Position, QueryResult] = {}
         self._invalid_refs: dict[Position, list[str]] = {}
         self._failures: dict[Position, list[Failure]] = {}
+
+    @property
+    def _asked(self) -> Caller:
+        return merging_caller(self._caller, self._step, self._step.output)
 
     @property
     def calls(self) -> list[QueryResult]:
@@ -131,7 +137,7 @@ class Tree:
         name = self._call_id(position, attempt)
         query = BatchQuery(tail, self._step.output, name, round=self._round, can_be_halved=len(batch) > 1)
         at = (*position, 0, attempt)
-        self._calls[at] = await self._caller.ask(query, self._scope)
+        self._calls[at] = await self._asked.ask(query, self._scope)
         return at, self._calls[at]
 
     def _call_id(self, position: Position, attempt: int) -> str:
@@ -139,13 +145,18 @@ class Tree:
         return f"{self._name}-c{'.'.join(map(str, place))}" + (f":retry:{attempt - 1}" if attempt > 1 else "")
 
     async def _accept(self, result: QueryResult, batch: Sequence[Input], at: Position) -> Merge:
-        checking = Checking(self._caller, self._scope, self.checks, result, sources_of(batch))
+        checking = Checking(self._caller, self._scope, self.checks, result, sources_of(batch), repairer=self._asked)
         try:
             await checking.run()
         finally:
             self._calls[at] = checking.result
         output = checking.result.output
         return Merge.citing(with_original_ids(output, batch)) if self._step.traced else Merge(output, origins_of(batch))
+
+
+def merging_caller(caller: Caller, step: ReduceStep, output: type[BaseModel]) -> Caller:
+    """The caller that a reduce's requests go to."""
+    return caller if step.documents else caller.without_documents(output, None)
 
 
 def batches_of(inputs: Sequence[Input], max_batch: int, room: int | None) -> list[list[Input]]:
