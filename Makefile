@@ -18,9 +18,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# DATA is a folder of CUAD contracts. Without it the benchmark writes a text of its own.
+# DATA is a folder of CUAD contracts with their labels. Without it the benchmark writes a text of its own.
 bench: .venv/.dev .venv-peer/.ready
-	$(BIN)/python -m benchmarks.review --peer .venv-peer/bin/python $(if $(DATA),--data $(DATA))
+	$(BIN)/python -m benchmarks.$(if $(DATA),checklist,review) --peer .venv-peer/bin/python $(if $(DATA),--data $(DATA))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -5,7 +5,7 @@ from html import escape
 from typing import NamedTuple
 
 _WIDTH, _TOP, _ROW, _LONGEST_BAR = 920, 72, 28, 160
-_LABELS_END, _DOLLARS, _SECONDS, _QUOTES = 350, 360, 590, 800
+_LABELS_END, _DOLLARS, _SECONDS, _CHECKS = 350, 360, 590, 800
 
 
 class Bar(NamedTuple):
@@ -13,12 +13,12 @@ class Bar(NamedTuple):
     ours: bool
     dollars: float
     seconds: float
-    wrong_quotes: int
+    checks: str
 
 
 def chart(title: str, bars: Sequence[Bar]) -> str:
     height = _TOP + _ROW * len(bars)
-    headings = {_DOLLARS: "Cost", _SECONDS: "Wall time", _QUOTES: "Inexact citations"}
+    headings = {_DOLLARS: "Cost", _SECONDS: "Wall time", _CHECKS: "Checks"}
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" role="img" '
         'font-family="system-ui, sans-serif" font-size="13" fill="#1f2328">',
@@ -41,7 +41,7 @@ def _row(bar: Bar, y: int, bars: Sequence[Bar]) -> Iterator[str]:
         width = round(share * _LONGEST_BAR)
         yield f'<rect x="{x}" y="{y - 13}" width="{width}" height="17" fill="{"#0969da" if bar.ours else "#9198a1"}"/>'
         yield _text(x + width + 6, y, figure)
-    yield _text(_QUOTES, y, str(bar.wrong_quotes), 'fill="#cf222e" font-weight="600"' if bar.wrong_quotes else "")
+    yield _text(_CHECKS, y, bar.checks)
 
 
 def _text(x: int, y: int, text: str, style: str = "") -> str:

@@ -85,6 +85,16 @@ def cell(contender: Contender, outcome: Outcome) -> str:
     return f"${outcome.cost:.3f}" + ("" if contender is BATCH else f", {outcome.seconds:.1f} s")
 
 
+def chart_of(totals: dict[Contender, Outcome], contracts: int) -> str:
+    checks = {DEFAULTS: "All", PACKED: "All", SECTIONS: "None", GATHER: "None", ONE_CALL: "None", PEER: "Quotes"}
+    bars = [
+        Bar(each.name.replace("`", ""), each.program == "command", *totals[each], checked)
+        for each, checked in checks.items()
+        if each in totals
+    ]
+    return chart(f"41 questions and a summary for each of {contracts} contracts (simulated provider)", bars)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.checklist", description=__doc__)
     parser.add_argument("--data", type=workload.cuad_folder, required=True, metavar="FOLDER")

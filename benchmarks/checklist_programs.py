@@ -1,4 +1,4 @@
-"""What each contender of the checklist benchmark runs, in a process of its own. Each gives the answers that it found."""
+"""What each contender of the checklist benchmark runs, in a process of its own. Each gives the ids that it found."""
 
 import asyncio
 import csv
@@ -58,15 +58,17 @@ class Review(BaseModel):
     findings: list[Finding]
 
 
-async def command(model, blocks, questions, *, contract, arguments, sections=True):
+def command(model, blocks, questions, *, contract, arguments, sections=True):
     """`forkreduce run`, from reading the file to writing the page and the tables."""
     with TemporaryDirectory() as folder:
         checklist, out = Path(folder, "checklist.csv"), Path(folder, "review")
         with checklist.open("w", encoding="utf-8", newline="") as file:
-            rows = [(*row, f"Section {n // SECTION + 1}" if sections else "") for n, row in enumerate(questions.items())]
+            rows = [
+                (*row, f"Section {n // SECTION + 1}" if sections else "") for n, row in enumerate(questions.items())
+            ]
             csv.writer(file).writerows([("id", "question", "section"), *rows])
         with redirect_stdout(io.StringIO()) as said, redirect_stderr(said):
-            code = await asyncio.to_thread(cli.main, ["run", contract, "-q", str(checklist), "-o", str(out), *arguments])
+            code = cli.main(["run", contract, "-q", str(checklist), "-o", str(out), *arguments])
         if code:
             raise SystemExit(said.getvalue())
         with (out / "answers.csv").open(encoding="utf-8-sig", newline="") as file:

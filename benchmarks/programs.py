@@ -172,17 +172,19 @@ def _peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-async def _timed(job, programs):
+def _timed(job, programs):
     model = infer_model(job["model"])
     print("ready", flush=True)
     started, cpu = time.perf_counter(), time.process_time()
-    figures = await programs[job["program"]](model, job["blocks"], job["questions"], **job["options"])
+    figures = programs[job["program"]](model, job["blocks"], job["questions"], **job["options"])
+    if asyncio.iscoroutine(figures):
+        figures = asyncio.run(figures)
     times = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu}
     return {**figures, **times, "peak_mb": _peak_megabytes()}
 
 
 def main(programs):
-    print(json.dumps(asyncio.run(_timed(json.load(sys.stdin), programs))))
+    print(json.dumps(_timed(json.load(sys.stdin), programs)))
 
 
 if __name__ == "__main__":

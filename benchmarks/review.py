@@ -17,7 +17,6 @@ from forkreduce.types.text import text_tokens
 from simulator import Bill, Prices, Simulator, Usage
 
 from . import overhead, workload
-from .chart import Bar, chart
 from .harness import run_program
 from .script import ANSWER_TOKENS, MERGE_TOKENS, Script
 from .tables import Figure, print_figures, print_table
@@ -143,12 +142,6 @@ def print_scene(scene: Scene, outcomes: Outcomes) -> None:
     print_table(header, map(row, SCENES[scene]))
 
 
-def chart_of(outcomes: Outcomes, source: str) -> str:
-    shown = {contender: outcomes[CLAUDE, contender] for contender in SCENES[CLAUDE]}
-    bars = [Bar(str(c), c.library == OURS, o.bill.cost, o.seconds, o.wrong_quotes) for c, o in shown.items()]
-    return chart(f"41 questions and a merge on {source}, with a Claude-style cache (simulated provider)", bars)
-
-
 def measure_all(options: argparse.Namespace) -> Outcomes:
     def one(run: tuple[Scene, Contender]) -> Outcome:
         scene, contender = run
@@ -168,7 +161,6 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--data", type=workload.cuad_folder, metavar="CUAD_FOLDER")
     parser.add_argument("--scale", type=float, default=1.0, help="real seconds for each simulated one")
     parser.add_argument("--jobs", type=int, default=6, help="runs at a time")
-    parser.add_argument("--chart", type=Path, metavar="SVG", help="write the first table as a chart")
     options = parser.parse_args(arguments)
     if not (options.scale > 0 and options.jobs > 0):
         parser.error("--scale and --jobs must be above 0")
@@ -180,9 +172,6 @@ def main(arguments: list[str] | None = None) -> None:
         print_scene(scene, outcomes)
     print("### Ratios\n")
     print_figures(ratios(outcomes, least_cost))
-    if options.chart:
-        source = "a 59 KB contract" if options.data else "59 KB of generated text"
-        options.chart.write_text(chart_of(outcomes, source), encoding="utf-8")
     overhead.report(options.peer, options.data)
 
 

@@ -1,12 +1,13 @@
 """The benchmarks run, and judge fairly. Nothing here asserts a time or needs the published package."""
 
 import json
+import shutil
 import sys
 from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import accuracy, overhead, programs, review, workload
+from benchmarks import accuracy, checklist, overhead, programs, review, workload
 from benchmarks.script import ANSWER_TOKENS, MERGE_TOKENS, Script
 from simulator import CACHES, Bill, Simulator
 
@@ -67,14 +68,25 @@ def test_many_queries_are_answered_and_checked():
     assert overhead.run(sys.executable, "automatic", "many_queries", BLOCKS, QUESTIONS)["complete"]
 
 
-def test_a_tie_is_reported_and_charted(monkeypatch, capsys, tmp_path):
+def test_a_tie_is_reported(monkeypatch, capsys):
     monkeypatch.setattr(review, "measure", lambda *_: review.Outcome(Bill(input_tokens=1, cost=1.0), 10, 1, 0))
     monkeypatch.setattr(overhead, "report", lambda *_: None)
-    review.main(["--peer", "unused", "--chart", str(tmp_path / "chart.svg")])
+    review.main(["--peer", "unused"])
     printed = capsys.readouterr().out
     assert "| Defaults, Claude-style cache: cheaper | 1.00x |" in printed
     assert "| Wall time with a budget of $10, against none | 1.00x |" in printed
-    assert str(review.ONE_CALL) in ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
+
+
+@pytest.mark.slow
+def test_the_checklist_benchmark_ends_with_its_ratios(shared_data, tmp_path, capsys):
+    for path in [*shared_data.glob("cuad/01-*"), shared_data / "cuad/questions.json"]:
+        shutil.copy(path, tmp_path)
+    chart = tmp_path / "chart.svg"
+    checklist.main(["--data", str(tmp_path), "--scale", "0.01", "--ratios-only", "--json", "--chart", str(chart)])
+    ratios = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert {"faster", "faster_than_sections", "cheaper", "packed_cheaper", "batch_cheaper"} <= ratios.keys()
+    assert ratios["packed_cheaper"] > ratios["cheaper"]
+    assert checklist.ONE_CALL.name in ElementTree.parse(chart).getroot().itertext()
 
 
 @pytest.fixture

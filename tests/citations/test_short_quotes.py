@@ -31,7 +31,11 @@ async def answer_to(quote, block_id="a", **options):
         ("The Customer's rights…the Supplier's consent.", "a", CLAUSE),
         ("The Customer’s rights [...] may not ... Supplier’s consent.", "a", CLAUSE),
         ("The Customer’s rights ... Supplier’s consent.", "b", CLAUSE),
-        ("The Customer’s rights ... first twelve months", "a", f"{CLAUSE}\nThe fee for each of the first twelve months"),
+        (
+            "The Customer’s rights ... first twelve months",
+            "a",
+            f"{CLAUSE}\nThe fee for each of the first twelve months",
+        ),
         ("The fee for each ... for each of the", "b", "The fee for each of the"),
         ("Contents ... page 4", "b", "Contents ... page 4"),
     ],
@@ -82,3 +86,16 @@ def test_nearly_all_labelled_spans_come_back_exactly(shared_data):
             exact.append(claim.quote.split() == cited["quote"].split())
     print(sum(exact), len(exact))
     assert sum(exact) / len(exact) >= 0.97
+
+
+@pytest.mark.parametrize(
+    ("start", "status"), [("The Customer’s claims", "ok"), ("No Customer’s rights", "needs_review")]
+)
+async def test_a_repair_is_a_misreading_only_if_the_ends_change_their_sense(start, status):
+    def respond(call):
+        first_words = "The Customer’s rights" if call.continues else start
+        return {"quote": f"{first_words} ... Supplier’s consent.", "block_id": "a", "text": "Only with consent."}
+
+    plan = Script(respond).session(documents=BLOCKS, short_quotes=True).map([Query("Assign?", Claim)])
+    result = await plan.check(CitationCheck(), repair=CitationRepair()).run()
+    assert result.answers["q1"].status == status

@@ -11,7 +11,9 @@ QUERIES = [Query(f"question {name}", Answer, name, meta={"key": name[0]}) for na
 
 
 def plan_of(script, output=Rows, **options):
-    return script.session(warmup=False).map(QUERIES).reduce(output=output, by=lambda query: query.meta["key"], **options)
+    return (
+        script.session(warmup=False).map(QUERIES).reduce(output=output, by=lambda query: query.meta["key"], **options)
+    )
 
 
 def cited(result):
@@ -34,7 +36,7 @@ async def test_a_key_is_merged_while_others_are_still_asked_and_rows_keep_the_ke
 
 async def test_a_row_that_a_retry_adds_goes_to_its_own_key():
     script = Script(lambda call: {"items": [{"source_ids": ["z1"]}]} if call.ids == ["z1", "z2"] else None)
-    cover = Decide(lambda report: Retry(tuple(report.uncovered)) if report.uncovered else Accept())
+    cover = Decide(lambda report: Retry(tuple(report.uncovered), "") if report.uncovered else Accept())
     result = await plan_of(script, coverage=cover).run()
     assert result.complete and cited(result) == ["z1", "z2", "a1", "a2", "m1"]
 
@@ -61,9 +63,15 @@ async def test_a_merge_and_its_repair_can_do_without_the_documents():
 
         def __call__(self, output, *, documents):
             assert documents.blocks
-            return [CheckFailure("blank", "Say more.", "$")] if isinstance(output, Rows) and not output.items[0].text else []
+            return (
+                [CheckFailure("blank", "Say more.", "$")]
+                if isinstance(output, Rows) and not output.items[0].text
+                else []
+            )
 
-    script = Script(lambda call: {"items": [{"source_ids": ["m1"], "text": "Said."}]} if call.continues else faithful(call))
+    script = Script(
+        lambda call: {"items": [{"source_ids": ["m1"], "text": "Said."}]} if call.continues else faithful(call)
+    )
     plan = script.session().map(QUERIES[-1:]).check(NoBlank(), repair=AskAgain())
     assert (await plan.reduce(output=Rows, documents=False).run()).complete
     assert ["five years" in str(call.messages) for call in script.calls] == [True, False, False]

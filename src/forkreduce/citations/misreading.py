@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass
 
 from .figures import Figure, figures_claimed, figures_given, is_stated
+from .short_quotes import shortened_like
 
 _WORD = re.compile(r"[^\W_]+")
 _VERDICT = re.compile(r"\b(?:true|false|yes|no)\b")
@@ -59,7 +60,7 @@ class Requote:
 
     @property
     def _changes_negation(self) -> bool:
-        return _negations(self.old) != _negations(self.new)
+        return _negations(self.old) != _negations(shortened_like(self.old, self.new))
 
     def _is_misread_in(self, claim: str) -> bool:
         unsupported = (figure for figure in figures_claimed(claim) if not is_stated(figure, figures_given(self.new)))

@@ -37,6 +37,15 @@ def filled(output: T, documents: DocumentIndex, kinds: Sequence[CitationFields])
     return rewrite(output, lambda steps, _: changes.get(steps)) if changes else output
 
 
+def shortened_like(short: str, quote: str) -> str:
+    """As many words at each end of the quote as the short one has, or all of it if that one has no gap."""
+    pieces = [piece.split() for piece in _ELLIPSIS.split(short) if piece.strip()]
+    words = quote.split()
+    if len(pieces) != 2 or len(words) <= sum(map(len, pieces)):
+        return quote
+    return " ".join([*words[: len(pieces[0])], "...", *words[-len(pieces[1]) :]])
+
+
 def _passage(quote: str, block_id: str, documents: DocumentIndex) -> Passage | None:
     pieces = [piece for piece in _ELLIPSIS.split(quote.strip()) if piece]
     if len(pieces) < 2 or not (_is_telling(pieces[0]) and _is_telling(pieces[-1])):
