@@ -17,12 +17,13 @@ from .calls.caller import Caller, CallSettings, ModelCaller
 from .calls.executor import Executor
 from .calls.limits import Limits
 from .calls.models import members, resolve_model, takes_tools
-from .calls.packing import PackingCaller
+from .calls.packing import Pack, PackingCaller, pack_size, require_pack
 from .calls.prefix import OutputMode, Prefix
 from .calls.pricing import Pricer
 from .calls.scope import PendingQuery, RunScope, enclosing_scope, pending_query
 from .calls.tokens import TokenRatio
 from .calls.transport import Instrument, LiveTransport, Transport
+from .calls.tuning import CacheHabits
 from .calls.warmup import LEAST_CACHED, Warmup
 from .calls.window import Window, reserve_of, warn_of_prefix
 from .files.sources import Source, documents_of
@@ -37,7 +38,7 @@ from .plan.steps import AcceptUncovered, CoveragePolicy, ReduceStep, named
 from .plan.sweeping import SweepingCaller
 from .stores import Store, StorePlace, open_store
 from .types.documents import Document, DocumentIndex
-from .types.errors import ArgumentError, ForkReduceError, require_argument, require_count
+from .types.errors import ArgumentError, ForkReduceError, require_argument
 from .types.policy import Policy, lowest_budget
 from .types.query import Query, QueryResult
 from .types.reports import ReduceOutcome
@@ -66,7 +67,7 @@ class Options(CallOptions, total=False):
     """The options of `build`, which `Corpus` and the others take too."""
 
     instructions: str
-    pack: int
+    pack: Pack
     oversize: Oversize
     show_meta: Sequence[str]
     short_quotes: bool
@@ -90,10 +91,11 @@ def build(
         policy: Concurrency, retries and the budget.
         limits: A budget, concurrency and rate limits that this session shares with others.
         warmup: Whether one call fills the cache before the others go, as it does by default. `"first_token"` waits
-            only for the start of its reply.
+            only for the start of its reply, and `"auto"` does so where the cache is known to allow that.
         executor: Replaces `LocalExecutor(policy)`.
         model_settings: Pydantic AI's settings, the same for every call.
-        pack: The most questions in one call, 1 by default. Packing is cheaper, and can change answers.
+        pack: The most questions in one call, 1 by default, or `"all"`. Packs are kept to what the reply limit holds.
+            Packing is cheaper, and can change answers.
         oversize: `"split"` asks documents that do not fit the window in parts, and combines the answers.
         store: A SQLite path, a `postgresql://` URL or a Store, from which a rerun replays paid replies.
         short_quotes: The model writes only the ends of a long quote, and the rest is filled in from the source. That
@@ -247,15 +249,16 @@ class SessionFactory:
         warmup: Warmup = True,
         executor: Executor | None = None,
         model_settings: Mapping[str, object] | None = None,
-        pack: int = 1,
+        pack: Pack = 1,
         oversize: Oversize = "warn",
         store: StorePlace | None = None,
         show_meta: Sequence[str] = (),
         short_quotes: bool = False,
         instrument: Instrument = None,
     ) -> None:
-        require_argument(warmup in (True, False, "first_token"), 'warmup must be True, False or "first_token".')
-        require_count("pack", pack)
+        is_known = warmup in (True, False, "first_token", "auto")
+        require_argument(is_known, 'warmup must be True, False, "first_token" or "auto".')
+        require_pack(pack)
         require_argument(oversize in ("warn", "split"), 'oversize must be "warn" or "split".')
         require_argument(isinstance(instructions, str), "instructions must be text.")
         self.model = resolve_model(model)
@@ -269,7 +272,12 @@ class SessionFactory:
         self._instrument = instrument
         self._ranks = itertools.count()
         self._side_models: dict[str, Model] = {}
-        self.settings = replace(CallSettings.of(policy, limits, executor), warmup=warmup, pack=pack)
+        self.settings = replace(
+            CallSettings.of(policy, limits, executor),
+            warmup=warmup,
+            pack=pack_size(pack, self.model, self._model_settings),
+            habits=CacheHabits.of(self.model, self._model_settings),
+        )
         self.bare_prefix = self.prefix([])
         """The prefix without documents."""
         self.bare_transport = self._transport(self.bare_prefix)

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Protocol, cast
 from uuid import uuid4
 
@@ -22,7 +23,7 @@ from ..types.errors import require_argument, require_hook
 from ..types.estimate import Estimate
 from ..types.events import CallFinished
 from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permanent
-from ..types.policy import Policy
+from ..types.policy import USUAL_WIDTH, Policy
 from ..types.query import BatchQuery, Query, QueryResult
 from ..types.schema_outputs import output_json
 from ..types.usage import LOST, UNDISCOUNTED
@@ -38,7 +39,8 @@ from .pricing import cache_hits
 from .replay import StoredReplies
 from .replies import parse
 from .scope import PendingQuery, RunScope
-from .transport import Reply, Transport
+from .transport import OnFirstToken, Reply, Transport
+from .tuning import CacheHabits, Trials
 from .waiting import now
 from .warmup import CacheWatch, Warmup, WarmupGate
 from .window import Window, is_prefix_too_long, silent_cut, warn_of_query, with_window_advice
@@ -108,6 +110,7 @@ class CallSettings:
     quoted: DocumentIndex | None = None
     """With short quotes, the whole of the documents, from which they are filled in."""
     backlog: Backlog = field(default_factory=Backlog)
+    habits: CacheHabits = field(default_factory=CacheHabits)
 
     @classmethod
     def of(cls, policy: Policy | None, limits: Limits | None, executor: Executor | None) -> CallSettings:
@@ -131,7 +134,15 @@ class CallSettings:
 
     @property
     def concurrency(self) -> int:
-        return self.limits[-1].policy.concurrency
+        """How many calls in flight to plan for."""
+        limits = self.limits[-1]
+        policy = limits.policy
+        if policy.concurrency != "auto":
+            return policy.concurrency
+        # A rate limit leaves further slots empty, and documents that were started to fill them would go cold.
+        if policy.requests_per_minute or policy.tokens_per_minute:
+            return min(limits.width, USUAL_WIDTH)
+        return limits.width
 
 
 class ModelCaller:
@@ -150,9 +161,16 @@ class ModelCaller:
         self.policy = settings.policy
         self.replies = StoredReplies(settings.store, settings.backlog, prefix, transport, settings.policy)
         self.gate = WarmupGate() if settings.warmup else None
-        self._rank = rank
+        self._widens = any(limits.policy.concurrency == "auto" for limits in settings.limits)
+        has_documents = bool(prefix.documents.documents)
+        is_tuned = has_documents and (self._widens or settings.warmup == "auto")
+        self._trials = Trials(stays_narrow=self._widens) if is_tuned else None
+        # Short calls go first, or they would queue behind calls that wait for the cache and not for a slot.
+        self._rank = -1 if self._widens and not has_documents else rank
         self._hold_ids = map(f"{uuid4().hex[:12]}-{{}}".format, itertools.count())
+        self._shows_cache_early = is_tuned and settings.habits.is_prompt and transport.caches_at_first_token
         self._opens_early = settings.warmup == "first_token" and transport.caches_at_first_token
+        self._opens_early |= settings.warmup == "auto" and self._shows_cache_early
         self.waits_for_first_reply = bool(settings.warmup) and not self._opens_early
         self._forecast = Forecast(prefix, transport)
         self._cache_watch = CacheWatch(warmed=bool(settings.warmup), wanted=transport.may_cache)
@@ -227,7 +245,7 @@ class ModelCaller:
         try:
             async with scope.interruptible(pending):
                 pending.warms_cache = bool(gate and await gate.enter())
-                result = await self.settings.executor.run_query(self.session, query)
+                result = await self._run_in_turn(query, pending)
             result = _charged_in_full(result, pending.attempts)
         except Exception as error:
             if not pending.interruption.expired():  # A user's executor or budget policy raised.
@@ -237,6 +255,16 @@ class ModelCaller:
             if gate and pending.warms_cache:
                 gate.hand_over()
         return cast(QueryResult[T], result)
+
+    async def _run_in_turn(self, query: Query, pending: PendingQuery) -> QueryResult:
+        trials = self._trials if self.prefix.is_shared_by(query) else None
+        if trials:
+            await trials.enter(is_first=pending.warms_cache)
+        try:
+            return await self.settings.executor.run_query(self.session, query)
+        finally:
+            if trials:
+                trials.leave()
 
     def _cut_short(self, query: Query, pending: PendingQuery) -> QueryResult:
         attempts, cause = pending.attempts, pending.scope.stopped
@@ -290,11 +318,12 @@ class ModelCaller:
         started = now()
         pending.is_sending = True
         try:
-            reply = await self.transport.send(query, gate.open if gate and self._opens_early else None)
+            reply = await self.transport.send(query, self._on_first_token(query, gate))
             await self.replies.keep(query, reply)
         finally:
             result = self.result_of(query, reply)
             if reply.response and self.prefix.is_shared_by(query):
+                self._note_cache(reply.response.usage, is_first=bool(gate))
                 self._learn_from(reply.response.usage, started)
                 if gate:
                     result.warmup_ms = max(0.0, gate.opened_at - started) * 1000
@@ -304,6 +333,46 @@ class ModelCaller:
             sent.append(result)
             pending.scope.emit(CallFinished(result))
         return result
+
+    def _on_first_token(self, query: Query, gate: WarmupGate | None) -> OnFirstToken | None:
+        """A call is streamed only if others wait for what its start shows. `gate` is given for the warm-up call."""
+        if gate:
+            return partial(self._open_early, gate) if self._opens_early else None
+        if self._trials and not self._trials.has_hit and self._shows_cache_early and self.prefix.is_shared_by(query):
+            return self._note_early_hit
+        return None
+
+    def _open_early(self, gate: WarmupGate, usage: RequestUsage) -> None:
+        self._note_early_hit(usage)
+        if self._trials and self.settings.warmup == "auto" and not self._trials.has_hit:
+            # A write of the instructions alone means that the documents' marker was lost on the way.
+            is_written = 2 * (usage.cache_write_tokens + cache_hits(usage)) > self._prefix_tokens(usage)
+            if self.settings.habits.was_late or not is_written:
+                return
+            self._trials.begin()
+        gate.open()
+
+    def _note_early_hit(self, usage: RequestUsage) -> None:
+        """A miss is left for the reply to report, so that it counts once."""
+        if self.settings.habits.news_in(usage, self._prefix_tokens(usage)) != "miss":
+            self._note_cache(usage, is_first=False)
+
+    def _note_cache(self, usage: RequestUsage, *, is_first: bool) -> None:
+        """Tell the trials and the limits what a call found in the cache. The first call is expected to miss."""
+        trials, habits = self._trials, self.settings.habits
+        news = habits.news_in(usage, self._prefix_tokens(usage))
+        if trials is None or news is None or (news == "miss" and is_first):
+            return
+        if news != "miss":
+            trials.note_hit()
+        elif trials.has_begun:
+            habits.was_late = True
+        if not habits.is_own_server:
+            for limits in self.settings.limits:
+                limits.note_cache(news)
+
+    def _prefix_tokens(self, usage: RequestUsage) -> int:
+        return min(usage.input_tokens, self.prefix.ratio.tokens_in(self.prefix.bytes))
 
     def _learn_from(self, usage: RequestUsage, started: float) -> None:
         if self.gate:

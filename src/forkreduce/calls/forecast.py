@@ -47,7 +47,15 @@ class Forecast:
         """The query's claim on limits with this policy. Only the figures that the policy needs are worked out."""
         bound = self._upper_bound(query, policy.budget) if policy.budget else Spend(requests=1)
         rate_tokens = self._expected_rate_tokens(query) if policy.tokens_per_minute else 0
-        return Hold(id, bound, is_paced, rate_tokens, owner, lacks_max_tokens=not self._transport.max_tokens)
+        return Hold(
+            id,
+            bound,
+            is_paced,
+            rate_tokens,
+            owner,
+            lacks_max_tokens=not self._transport.max_tokens,
+            has_documents=bool(self._prefix.documents.documents),
+        )
 
     def outcome(self, id: str, policy: Policy, result: QueryResult | None = None) -> Outcome:
         """What the hold came to. Without a result, nothing was sent."""

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 from pydantic import ConfigDict, with_config
 from typing_extensions import TypeVar
@@ -15,13 +16,16 @@ from typing_extensions import TypeVar
 from ..results.values import adapter
 from ..stores import AtomicStore, Store
 from ..types.estimate import dollars
-from ..types.policy import Budget, BudgetReport, Policy
+from ..types.policy import USUAL_WIDTH, WIDEST, Budget, BudgetReport, Policy, most_calls
 
 T = TypeVar("T")
 
 _MINUTE = 60.0
 _TURN_SECONDS = 0.5
 """How long a free slot is kept for a process that asked for one, and has not asked again."""
+
+CacheNews = Literal["sure_hit", "hit", "miss"]
+"""What a call found in the cache. A hit is sure on a route where the calls after it are known to hit as well."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ class Hold:
     """The budget policy let it pass when so many requests had been made."""
     expires: float = math.inf
     """When it counts as lost, if no outcome has come."""
+    has_documents: bool = True
+    """A call without them has no cache to miss."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,7 @@ class Outcome:
     was_throttled: bool = False
     pause: float = 0.0
     """Seconds for which no paced call may start."""
+    cache: CacheNews | None = None
 
 
 @dataclass
@@ -113,6 +120,10 @@ class Ledger:
     window: float = math.inf
     """How many calls the provider is thought to take at once. It shrinks at a throttle, and regrows."""
     replies_since_throttle: int = 0
+    cache_window: int = USUAL_WIDTH
+    """With `concurrency="auto"`, how many calls at once the cache is thought to serve."""
+    has_hit: bool = False
+    has_missed: bool = False
     by_owner: dict[str, Spend] = field(default_factory=dict)
     next_turn: tuple[str, float] = ("", -math.inf)
     """The process that gets the next free slot, and until when. Without it, a busy process would keep them all."""
@@ -126,7 +137,7 @@ class Ledger:
             # It is there already if a store took an update and failed to say so.
             if hold.id in self.holds:
                 continue
-            if hold.is_paced and not self._take_slot(policy, now, process, may_queue=number == 0):
+            if hold.is_paced and not self._take_slot(policy, hold, now, process, may_queue=number == 0):
                 return Decision(number)
             if obstacle := self._obstacle(policy, hold, now):
                 return replace(obstacle, admitted=number)
@@ -139,6 +150,8 @@ class Ledger:
         """Replace a hold with what was really spent, and learn from how the provider took the call."""
         if outcome.pause:
             self.paused_until = max(self.paused_until, now + outcome.pause)
+        if outcome.cache:
+            self._adapt_cache_window(outcome.cache)
         hold = self.holds.pop(outcome.id, None)
         if hold is None:
             return
@@ -183,6 +196,11 @@ class Ledger:
         total = self.spent + extra if extra else self.spent
         return budget.usage(total.requests, total.input_tokens, total.output_tokens, total.cost + self.lost_cost)
 
+    def width(self, policy: Policy) -> int:
+        """How many calls on documents may be in flight now."""
+        ceiling = self.cache_window if policy.concurrency == "auto" else policy.concurrency
+        return int(min(self.window, ceiling))
+
     def _obstacle(self, policy: Policy, hold: Hold, now: float) -> Decision | None:
         if policy.budget and (obstacle := self._budget_obstacle(policy.budget, hold)):
             return obstacle
@@ -192,17 +210,26 @@ class Ledger:
                 return Decision(retry_in=delay)
         return None
 
-    def _take_slot(self, policy: Policy, now: float, process: str, *, may_queue: bool) -> bool:
+    def _take_slot(self, policy: Policy, hold: Hold, now: float, process: str, *, may_queue: bool) -> bool:
         """Whether a slot is free for this process. If not, it goes first in line, unless it has just had one."""
         first_in_line, until = self.next_turn
         if first_in_line != process and now < until:
             return False
-        if self._paced_calls() < int(min(self.window, policy.concurrency)):
+        if self._has_slot(policy, hold):
             self.next_turn = "", -math.inf
             return True
         if may_queue:
             self.next_turn = process, now + _TURN_SECONDS
         return False
+
+    def _has_slot(self, policy: Policy, hold: Hold) -> bool:
+        if policy.concurrency != "auto" or not self.has_hit:
+            return self._paced_calls() < self.width(policy)
+        # Only the calls with documents have to fit what the cache serves.
+        readers = sum(other.is_paced and other.has_documents for other in self.holds.values())
+        if hold.has_documents and readers >= self.cache_window:
+            return False
+        return self._paced_calls() < int(min(self.window, WIDEST))
 
     def _budget_obstacle(self, budget: Budget, hold: Hold) -> Decision | None:
         spent = self.spent
@@ -241,7 +268,7 @@ class Ledger:
         return 0.0
 
     def _adapt_window(self, policy: Policy, outcome: Outcome) -> None:
-        window = min(self.window, policy.concurrency)
+        window = min(self.window, most_calls(policy))
         if outcome.was_throttled:
             # The provider had no room for this call beside the others.
             self.window = max(1.0, min(window, self._paced_calls()))
@@ -250,6 +277,18 @@ class Ledger:
             # Slowly at first, since the last throttle showed where the limit is, and then faster.
             self.replies_since_throttle += 1
             self.window = window + min(1, self.replies_since_throttle / (8 * window))
+
+    def _adapt_cache_window(self, news: CacheNews) -> None:
+        if news == "miss":
+            # OpenAI spreads a busy prefix over more machines, each of which misses once.
+            self.has_missed = True
+            self.cache_window = max(USUAL_WIDTH, self.cache_window // 2)
+            return
+        self.has_hit = True
+        if news == "sure_hit" and not self.has_missed:
+            self.cache_window = WIDEST
+        else:
+            self.cache_window = min(WIDEST, self.cache_window + 1)
 
     def _paced_calls(self) -> int:
         return sum(hold.is_paced for hold in self.holds.values())

@@ -15,8 +15,8 @@ from uuid import uuid4
 from ..types.actions import Accept, Fail
 from ..types.errors import require_argument
 from ..types.failures import STOPS_RUN, Failure, FailureKind, describe
-from ..types.policy import Budget, BudgetReport, Policy
-from .ledger import Decision, Hold, Ledger, Outcome, SharedLedger
+from ..types.policy import Budget, BudgetReport, Policy, most_calls
+from .ledger import CacheNews, Decision, Hold, Ledger, Outcome, SharedLedger
 from .waiting import Waiters, now, resolved
 
 logger = logging.getLogger("forkreduce.budget")
@@ -54,6 +54,8 @@ class Limits:
         """How many calls of this process have had a reply."""
         self.in_flight = 0
         self._ledger = Ledger()
+        self.width = self._ledger.width(self.policy)
+        """How many calls on documents may be in flight, as of the last look at the ledger."""
         self._shared = shared
         self._process = uuid4().hex[:8]
         self._arrivals = itertools.count()
@@ -107,6 +109,12 @@ class Limits:
         """Start no call for so long."""
         self._outcomes.append(Outcome("", pause=seconds))
         self._dispatch()
+
+    def note_cache(self, news: CacheNews) -> None:
+        """Say what a call found in the cache, as soon as that is known."""
+        if self.policy.concurrency == "auto":
+            self._outcomes.append(Outcome("", cache=news))
+            self._dispatch()
 
     async def flush(self) -> None:
         """Wait until a shared ledger has every outcome so far."""
@@ -175,11 +183,12 @@ class Limits:
         # While the budget policy decides, nothing starts. So each report counts the calls let through before it.
         if self._refused:
             return []
-        return self._waiting[: self.policy.concurrency + 1]
+        return self._waiting[: most_calls(self.policy) + 1]
 
     def _decide(self, outcomes: list[Outcome], holds: list[Hold], ledger: Ledger, moment: float) -> Decision:
         for outcome in outcomes:
             ledger.settle(self.policy, outcome, moment)
+        self.width = ledger.width(self.policy)
         return ledger.admit(self.policy, holds, moment, self._process)
 
     def _wake(self, waiters: list[_Waiter], decision: Decision) -> None:

@@ -33,6 +33,9 @@ def note_answer(scope: RunScope) -> None:
 def note_lost_request(failure: Failure, pending: PendingQuery, limits: Limits) -> None:
     """Count a request that got no reply. Timeouts are slow to come, so two queries that hang are enough to stop."""
     silence = pending.scope.root.silence
+    # Widening finds the provider's limit by passing it. That is no outage while other calls are being served.
+    if failure.detail.get(THROTTLED) and limits.policy.concurrency == "auto" and limits.in_flight:
+        return
     silence.requests += 1
     silence.documents.add(pending.scope.number)
     if failure.detail.get(TIMED_OUT) and limits.replies == pending.replies_before:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelMessage
@@ -15,12 +15,14 @@ from pydantic_ai.models import Model
 from pydantic_ai.usage import RunUsage
 from typing_extensions import TypeVar
 
+from ..types.errors import require_count
 from ..types.estimate import Estimate
 from ..types.failures import TOO_LARGE, FailureKind
 from ..types.listing import labelled
 from ..types.outputs import PlainText
 from ..types.query import BatchQuery, Query, QueryResult
 from ..types.walk import fields_of
+from .models import longest_reply, members
 from .scope import RunScope
 from .transport import Reply
 
@@ -28,6 +30,13 @@ if TYPE_CHECKING:
     from .caller import Caller, ModelCaller, OnAnswer
 
 T = TypeVar("T", bound=BaseModel)
+
+Pack = int | Literal["all"]
+
+ANSWER_TOKENS = 350
+"""The room that a pack's reply has for each answer. It is a mean, so a few long answers fit among short ones."""
+_LARGEST_PACK = 100
+"""What `"all"` stops at, since a longer reply could outlast the timeout."""
 
 _REQUEST = "Answer each question below on its own, as fully as if it were the only one. Give one entry for each id."
 _SHARED_COUNTS = ("requests", "input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
@@ -157,6 +166,32 @@ class _Packing:
         tail = "\n\n".join([_REQUEST, *(f"id: {query.id}\n{labelled('question', query.tail)}" for query in queries)])
         output = self._caller.prefix.packs[first.output]
         return BatchQuery(tail, output, f"pack-{first.id}-{len(queries)}", round=first.round)
+
+
+def require_pack(pack: Pack) -> None:
+    if pack != "all":
+        require_count("pack", pack)
+
+
+def pack_size(pack: Pack, model: Model, settings: Mapping[str, object]) -> int:
+    """The most questions in one call: as many as were asked for, if the reply limit holds their answers."""
+    size = _LARGEST_PACK if pack == "all" else pack
+    limit = longest_reply(model, settings)
+    if limit is None:
+        return size
+    if reasons(model, settings):
+        limit //= 2
+    # Packing stays on under any limit, because turning it off changes the prefix and so the store's keys.
+    return min(size, max(2, limit // ANSWER_TOKENS))
+
+
+def reasons(model: Model, settings: Mapping[str, object]) -> bool:
+    """Whether the model reasons before it answers, which counts against the reply limit."""
+    profiles = [member.profile for member in members(model)]
+    by_default = any(
+        each.get("thinking_always_enabled") or each.get("thinking_enabled_by_default") for each in profiles
+    )
+    return by_default or bool({**(model.settings or {}), **settings}.get("thinking"))
 
 
 def can_pack(query: Query) -> bool:

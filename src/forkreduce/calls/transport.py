@@ -54,6 +54,8 @@ from .pricing import Pricer
 from .routes import CacheUse, Route, quirks_of
 
 Instrument = InstrumentationSettings | bool | None
+OnFirstToken = Callable[[RequestUsage], None]
+"""Is called once, with the usage that the stream has reported by then."""
 
 _SDK_TIMEOUT = 600
 _NAMES_STREAMING = re.compile(r"\bstream", re.IGNORECASE)
@@ -93,7 +95,7 @@ class Transport(Protocol):
     def identity_at(self, max_tokens: int | None) -> str:
         """The identity that it would have with this `max_tokens`. The store's keys include it."""
 
-    async def send(self, query: Query, on_first_token: Callable[[], None] | None) -> Reply:
+    async def send(self, query: Query, on_first_token: OnFirstToken | None) -> Reply:
         """Send one request, within the transport's own timeout. A fault is returned in the reply, and not raised."""
 
 
@@ -134,7 +136,7 @@ class LiveTransport:
         settings = {name: value for name, value in self._chosen.items() if name != "max_tokens"}
         return identity_of(self._model, settings | ({"max_tokens": max_tokens} if max_tokens else {}))
 
-    async def send(self, query: Query, on_first_token: Callable[[], None] | None) -> Reply:
+    async def send(self, query: Query, on_first_token: OnFirstToken | None) -> Reply:
         """Send one request. It is streamed only for a caller who waits for its first token."""
         started = time.perf_counter()
         try:
@@ -152,7 +154,7 @@ class LiveTransport:
         reply.elapsed_ms = (time.perf_counter() - started) * 1000
         return reply
 
-    async def _request(self, query: Query, on_first_token: Callable[[], None] | None) -> ModelResponse:
+    async def _request(self, query: Query, on_first_token: OnFirstToken | None) -> ModelResponse:
         # An Agent does this for each run, and the direct API does not: a client cannot move between event loops.
         # The public way, `async with model`, would close the connections whenever no request is in flight.
         getattr(self._model, "_refresh_http_client", lambda: None)()
@@ -166,8 +168,11 @@ class LiveTransport:
         if on_first_token and self._can_stream:
             try:
                 async with direct.model_request_stream(**request) as stream:
+                    has_begun = False
                     async for _ in stream:
-                        on_first_token()
+                        if not has_begun:
+                            has_begun = True
+                            on_first_token(stream.get().usage)
                     return self._whole(stream.get())
             except NotImplementedError:
                 self._can_stream = False

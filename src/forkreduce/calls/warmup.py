@@ -25,7 +25,7 @@ _CACHEABLE_TOKENS = 6144
 """The largest minimum that any provider sets for a cached prefix."""
 _MISSES_BEFORE_WARNING = 4
 
-Warmup = bool | Literal["first_token"]
+Warmup = bool | Literal["first_token", "auto"]
 
 
 class WarmupGate:
@@ -75,7 +75,7 @@ class WarmupGate:
     def learn_from(self, usage: RequestUsage, started: float, lifetime: float) -> None:
         """Open the gate as far as this reply allows. Its request was sent at `started`."""
         is_hit = bool(cache_hits(usage))
-        is_miss = not is_hit and _reports_cache(usage) and usage.input_tokens >= LEAST_CACHED
+        is_miss = not is_hit and reports_cache(usage) and usage.input_tokens >= LEAST_CACHED
         readable_at = now()
         if is_miss:
             readable_at += _SETTLING_TIME
@@ -105,7 +105,8 @@ class WarmupGate:
         self._waiters.wake_one()
 
 
-def _reports_cache(usage: RequestUsage) -> bool:
+def reports_cache(usage: RequestUsage) -> bool:
+    """Whether the provider gave cache figures, even if they are zero."""
     # A field that the provider left out keeps its class default, and is not in the instance.
     is_set = "cache_read_tokens" in vars(usage) or "prompt_cache_hit_tokens" in usage.details
     return is_set or bool(usage.cache_write_tokens)
@@ -122,7 +123,7 @@ class CacheWatch:
 
     def observe(self, usage: RequestUsage, prefix_tokens: int) -> None:
         self._hits += cache_hits(usage)
-        if self._hits or not (_reports_cache(usage) and self._wanted) or prefix_tokens < _CACHEABLE_TOKENS:
+        if self._hits or not (reports_cache(usage) and self._wanted) or prefix_tokens < _CACHEABLE_TOKENS:
             return
         self._misses += 1
         if self._misses == _MISSES_BEFORE_WARNING:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack, get_args
 
 from pydantic_ai.models import Model
 
 from ..calls.models import context_window, members, resolve_model
+from ..calls.packing import ANSWER_TOKENS, Pack, reasons, require_pack
 from ..corpus import Corpus
 from ..files.entries import DocumentList
 from ..files.folders import Grouping, Paths
@@ -28,6 +30,9 @@ from .review import ACROSS, INSTRUCTIONS, SecondLookAt, SummaryOf, review_plan
 _MAX_TOKENS = 4096
 _MAX_TOKENS_WITH_REASONING = 25_000
 """What OpenAI advises. Reasoning counts against the limit, and can use it up before any answer."""
+_MAX_TOKENS_FOR_PACKS = 16_000
+"""It holds 45 answers. Budgets reserve by the limit, so it is no higher than a usual checklist needs."""
+_LONG_REPLIES = re.compile(r"gpt-(4o(?!-2024-05)|4\.1|[5-9])|gemini-(2\.5|[3-9])")
 
 
 class _Across(TypedDict, total=False):
@@ -128,27 +133,43 @@ class Checklist:
         own = options.get("instructions", "")
         require_argument(isinstance(own, str), "instructions must be text.")
         require_argument(isinstance(policy, Policy), "policy must be a Policy.")
+        pack = options.get("pack", 1)
+        require_pack(pack)
+        if not (options.get("policy") or limits or options.get("executor")):
+            options["policy"] = Policy(concurrency="auto")
         # Always set, since calls overlap under a budget only with it.
         settings = {**(model.settings or {}), **(options.get("model_settings") or {})}
-        max_tokens = settings.get("max_tokens") or _default_max_tokens(model, settings, policy)
+        max_tokens = settings.get("max_tokens") or _default_max_tokens(model, settings, policy, pack)
         # A server may cut a long prompt without saying so, and so its window must be known. A stand-in has none.
         has_window = policy.context_limit or any(member.base_url for member in members(model))
         return {
             "oversize": "split" if has_window else "warn",
             "short_quotes": True,
+            "warmup": "auto",
             **options,
             "instructions": f"{cls.instructions}\n\n{own}".strip(),
             "model_settings": {"max_tokens": max_tokens, **(options.get("model_settings") or {})},
         }
 
 
-def _default_max_tokens(model: Model, settings: Mapping[str, object], policy: Policy) -> int:
-    """At most a quarter of the window."""
-    profiles = [member.profile for member in members(model)]
-    by_default = any(
-        each.get("thinking_always_enabled") or each.get("thinking_enabled_by_default") for each in profiles
-    )
-    if not (by_default or settings.get("thinking")):
-        return min(_MAX_TOKENS, (policy.context_limit or 0) // 4 or _MAX_TOKENS)
-    window = policy.context_limit or context_window(model) or 0
-    return min(_MAX_TOKENS_WITH_REASONING, window // 4 or _MAX_TOKENS_WITH_REASONING)
+def _default_max_tokens(model: Model, settings: Mapping[str, object], policy: Policy, pack: Pack) -> int:
+    """Room for one answer, or for a pack of them. It is at most a quarter of the window."""
+    window = policy.context_limit or context_window(model)
+    for_pack = 0
+    if pack != 1 and all(map(_takes_long_replies, members(model))):
+        for_pack = _MAX_TOKENS_FOR_PACKS if pack == "all" else min(_MAX_TOKENS_FOR_PACKS, pack * ANSWER_TOKENS)
+    if reasons(model, settings):
+        # Half of the limit is left for reasoning.
+        limit = max(_MAX_TOKENS_WITH_REASONING, 2 * for_pack)
+        return min(limit, (window or 0) // 4 or limit)
+    limit = min(_MAX_TOKENS, (policy.context_limit or 0) // 4 or _MAX_TOKENS)
+    # More than an eighth of the window would leave less of it for the documents.
+    return max(limit, min(for_pack, (window or 0) // 8))
+
+
+def _takes_long_replies(model: Model) -> bool:
+    """A provider refuses a limit above the model's own, and Pydantic AI lists that only for Claude."""
+    profile: Mapping[str, Any] = model.profile
+    if listed := profile.get("anthropic_max_output_tokens"):
+        return bool(listed >= 2 * _MAX_TOKENS_FOR_PACKS)
+    return bool(_LONG_REPLIES.search(model.model_name))

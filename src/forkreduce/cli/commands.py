@@ -22,6 +22,22 @@ _COUNT = click.IntRange(min=1)
 _PATH = click.Path(path_type=Path, readable=False)
 
 
+class _CountOr(click.ParamType[int | str]):
+    """A number from 1 up, or one word."""
+
+    name = "count"
+
+    def __init__(self, word: str) -> None:
+        self._word = word
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int | str:
+        if value == self._word:
+            return self._word
+        if not str(value).isdecimal() or int(value) < 1:
+            self.fail(f"{value} is not a number from 1 up, or {self._word}.", param, ctx)
+        return int(value)
+
+
 def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -46,15 +62,25 @@ settings_options = _options(
     ),
     click.option("--max-cost", type=float, metavar="DOLLARS", help="Start no call once this run has spent so much."),
     click.option("--price", metavar="IN,OUT[,READ[,WRITE]]", help="Dollars per million tokens, for an unlisted model."),
-    click.option("--concurrency", type=_COUNT, metavar="N", default=8, help="The most calls in flight."),
+    click.option(
+        "--concurrency",
+        type=_CountOr("auto"),
+        metavar="N|auto",
+        default="auto",
+        help="The most calls in flight. auto widens from 8 to 64 while the cache hits.",
+    ),
     click.option("--tokens-per-minute", type=_COUNT, metavar="N", help="Stay under this rate limit of your provider."),
     click.option(
-        "--pack", type=_COUNT, metavar="N", default=1, help="Questions in one call. Cheaper; can change answers."
+        "--pack",
+        type=_CountOr("all"),
+        metavar="N|all",
+        default=1,
+        help="Questions in one call. Cheaper; can change answers.",
     ),
     click.option(
         "--warmup",
-        type=click.Choice(["on", "first-token", "off"]),
-        default="on",
+        type=click.Choice(["auto", "on", "first-token", "off"]),
+        default="auto",
         help="Let one call fill the cache before the others go.",
     ),
     click.option(
@@ -64,7 +90,8 @@ settings_options = _options(
         "--max-tokens",
         type=_COUNT,
         metavar="TOKENS",
-        help="The longest reply, reasoning included.  [default: 4096, or 25,000 for a model that reasons]",
+        help="The longest reply, reasoning included.  "
+        "[default: 4096, or 25,000 for a model that reasons; more for large packs]",
     ),
     click.option(
         "--reasoning",

@@ -16,7 +16,12 @@ from ..checklist import Checklist
 from .models import OFFLINE
 from .terminal import complain
 
-_WARMUPS: dict[str, bool | Literal["first_token"]] = {"on": True, "first-token": "first_token", "off": False}
+_WARMUPS: dict[str, bool | Literal["first_token", "auto"]] = {
+    "auto": "auto",
+    "on": True,
+    "first-token": "first_token",
+    "off": False,
+}
 
 NOT_AN_LLM = "The offline model matches keywords. It is not an LLM: do not rely on its answers."
 NO_PRICE = "No price is known for this model. Give --price IN,OUT in dollars per million tokens."
@@ -37,9 +42,9 @@ class Settings:
     instructions: str
     max_cost: float | None
     price: str | None
-    concurrency: int
+    concurrency: int | Literal["auto"]
     tokens_per_minute: int | None
-    pack: int
+    pack: int | Literal["all"]
     warmup: str
     context_limit: int | None
     max_tokens: int | None

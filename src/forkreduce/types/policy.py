@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, fields
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from .actions import Action
 from .checks import OnFailure
 from .errors import ArgumentError
+
+USUAL_WIDTH = 8
+WIDEST = 64
+"""The calls in flight that `concurrency="auto"` starts with, and the most that it widens to."""
 
 
 @dataclass
@@ -63,8 +67,11 @@ class BudgetReport:
 class Policy:
     """How a session sends its calls: how many at once, how often to retry, and how much to spend."""
 
-    concurrency: int = 8
-    """The most calls in flight. Fewer are sent while the provider throttles."""
+    concurrency: int | Literal["auto"] = USUAL_WIDTH
+    """The most calls in flight. Fewer are sent while the provider throttles.
+
+    `"auto"` starts at 8, and widens to as many as 64 while the calls read from the provider's cache.
+    """
     retries: int = 2
     """Extra attempts after the first."""
     retry_backoff: float = 0.5
@@ -90,7 +97,9 @@ class Policy:
     """For a model that Pydantic AI has no price for. It overrides a listed price."""
 
     def __post_init__(self) -> None:
-        _require_at_least(1, self, "concurrency", "context_limit", "requests_per_minute", "tokens_per_minute")
+        if self.concurrency != "auto":
+            _require_at_least(1, self, "concurrency")
+        _require_at_least(1, self, "context_limit", "requests_per_minute", "tokens_per_minute")
         _require_at_least(0, self, "retries", "retry_backoff", "max_backoff", "context_reserve", "max_wait")
         if not self.timeout > 0:
             raise ArgumentError(f"timeout must be above 0, not {self.timeout!r}")
@@ -99,6 +108,11 @@ class Policy:
         if self.budget_policy is not None and not callable(self.budget_policy):
             raise ArgumentError("budget_policy must be a function from a BudgetReport to an action")
         require_on_failure(self.repair_failure)
+
+
+def most_calls(policy: Policy) -> int:
+    """The most calls that the policy ever has in flight."""
+    return WIDEST if policy.concurrency == "auto" else policy.concurrency
 
 
 def require_on_failure(choice: str) -> None:

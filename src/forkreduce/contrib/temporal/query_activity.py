@@ -24,7 +24,7 @@ from ...results.values import Json, dump_failure, json_bytes
 from ...session import Session
 from ...types.errors import ForkReduceError
 from ...types.failures import Failure, describe, permanent
-from ...types.policy import Policy
+from ...types.policy import USUAL_WIDTH, Policy
 from ...types.query import Query, QueryResult
 from ...types.schema_outputs import output_json
 from . import registry
@@ -57,7 +57,7 @@ class QueryActivityInput:
     max_attempts: int = 1
     retry_backoff_seconds: float = 0.0
     max_backoff_seconds: float = 0.0
-    concurrency: int = Policy.concurrency
+    concurrency: int = USUAL_WIDTH
     warmup: bool = True
     timeout_seconds: float = Policy.timeout + Policy.max_wait
 
@@ -109,7 +109,7 @@ def query_activity_input(
         max_attempts=policy.retries + 1,
         retry_backoff_seconds=policy.retry_backoff,
         max_backoff_seconds=policy.max_backoff,
-        concurrency=policy.concurrency,
+        concurrency=USUAL_WIDTH if policy.concurrency == "auto" else policy.concurrency,
         warmup=session.model_caller.gate is not None,
         timeout_seconds=min(policy.timeout + policy.max_wait, _LONGEST_CALL),
     )
