@@ -64,7 +64,8 @@ class Trials:
         self._written_at = -math.inf
         self._tried = 0
         self._in_flight = 0
-        self._waiters = Waiters()
+        self._for_turn = Waiters()
+        self._for_slot = Waiters()
 
     @property
     def has_begun(self) -> bool:
@@ -78,7 +79,8 @@ class Trials:
 
     def note_hit(self) -> None:
         self.has_hit = True
-        self._waiters.wake_all()
+        self._for_slot.wake_all()
+        self._for_turn.wake_all()
 
     async def enter(self, *, is_first: bool) -> None:
         """Wait until this call may go. `leave` must follow. The first call writes the entry, perhaps once again."""
@@ -89,7 +91,7 @@ class Trials:
             if now() < self._next_turn():
                 await self._wait_for_turn()
             elif self._in_flight >= self._width:
-                await self._waiters.wait(pass_on=self._waiters.wake_one)
+                await self._for_slot.wait(pass_on=self._for_slot.wake_one)
             else:
                 break
         self._tried += 1
@@ -97,7 +99,7 @@ class Trials:
 
     def leave(self) -> None:
         self._in_flight -= 1
-        self._waiters.wake_one()
+        self._for_slot.wake_one()
 
     def _next_turn(self) -> float:
         if self._tried < len(_TRIALS_AT):
@@ -105,8 +107,8 @@ class Trials:
         return self._written_at + _TRIALS_END
 
     async def _wait_for_turn(self) -> None:
-        timer = asyncio.get_running_loop().call_at(self._next_turn(), self._waiters.wake_all)
+        timer = asyncio.get_running_loop().call_at(self._next_turn(), self._for_turn.wake_all)
         try:
-            await self._waiters.wait()
+            await self._for_turn.wait()
         finally:
             timer.cancel()
