@@ -7,7 +7,7 @@ import pytest
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.usage import RequestUsage
 
-from forkreduce import Budget, ForkReduceError, Policy, build
+from forkreduce import Budget, CacheMissWarning, ForkReduceError, Policy, build
 from forkreduce.checklist import Checklist
 from simulator import Simulator
 from tests.support import Answer, Script, questions
@@ -102,10 +102,13 @@ async def test_a_late_cache_costs_a_few_writes(tmp_path):
     assert writes(sim) <= 4
 
 
-@pytest.mark.filterwarnings("ignore::forkreduce.CacheMissWarning")
-async def test_a_route_that_caches_nothing_stays_at_eight(tmp_path):
-    with Simulator(respond=not_found, time_scale=0.02) as sim:
-        await review(sim, tmp_path, model_settings={"cache": False})
+async def test_a_gateway_that_drops_the_marker_stays_at_eight(tmp_path):
+    def drop_markers(request):
+        request.blocks = [block._replace(ttl=None) for block in request.blocks]
+
+    with Simulator(respond=not_found, faults=drop_markers, time_scale=0.02) as sim, pytest.warns(CacheMissWarning):
+        await review(sim, tmp_path)
+    assert writes(sim) == 0
     assert sim.peak_in_flight <= 8
 
 

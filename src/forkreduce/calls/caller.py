@@ -361,7 +361,11 @@ class ModelCaller:
         """Tell the trials and the limits what a call found in the cache. The first call is expected to miss."""
         trials, habits = self._trials, self.settings.habits
         news = habits.news_in(usage, self._prefix_tokens(usage))
-        if trials is None or news is None or (news == "miss" and is_first):
+        if trials is None or news is None:
+            return
+        if news == "miss" and is_first:
+            if habits.was_late and usage.cache_write_tokens:
+                trials.begin(is_late=True)
             return
         if news != "miss":
             trials.note_hit()

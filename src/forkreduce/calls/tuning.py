@@ -69,13 +69,13 @@ class Trials:
 
     @property
     def has_begun(self) -> bool:
-        """Calls were released at the first token of the call that wrote the entry."""
+        """The entry was written, and so every later call is expected to read it."""
         return self._written_at > -math.inf
 
-    def begin(self) -> None:
-        """The provider has just written the entry."""
+    def begin(self, *, is_late: bool = False) -> None:
+        """The provider has just written the entry. Where entries come late, the trial that goes at once is left out."""
         self._written_at = now()
-        self._tried = 0
+        self._tried = 1 if is_late else 0
 
     def note_hit(self) -> None:
         self.has_hit = True
