@@ -72,7 +72,7 @@ def command(model, blocks, questions, *, contract, arguments, sections=True):
         if code:
             raise SystemExit(said.getvalue())
         with (out / "answers.csv").open(encoding="utf-8-sig", newline="") as file:
-            return {"found": [row["id"] for row in csv.DictReader(file) if row["status"] != "Not found"]}
+            return {"found": [row["id"] for row in csv.DictReader(file) if row["status"] == "Quote verified"]}
 
 
 async def gather(model, blocks, questions, *, by_section=False):
