@@ -31,6 +31,15 @@ Each argument of `Simulator` is also an attribute, which may change between call
     Simulator(respond=lambda request: request.reply({**request.answer(), "quote": "invented"}))
     Simulator(respond=lambda request: Reply("Prose, where a tool call was due.", finish="length"))
 
+It also serves Anthropic's Message Batches, OpenAI's files and batches, and OpenAI's flex tier, all at half price. A
+request in a batch reads only what an earlier batch wrote: never a live call's entry, nor one of its own batch. Results
+are shuffled. In a batch, a `Status` from `faults` is an errored request, and any other fault an expired one.
+
+    sim.batches, sim.files, sim.requests[0].batch
+    Simulator(batch_delay=600, batch_hit_rate=0.3, holds_batches=True, batch_queue_tokens=90_000)
+    Simulator(create_faults=[Drop(midway=True)])  # the batch is made, and the reply is lost
+    Simulator(flex_delay=60, flex_refusals=[429, 503], sells_flex=False)
+
 By default it answers as `forkreduce.testing.KeywordModel` does. Both hooks run in the simulator's thread and may be
 async. An exception in a hook is raised again when the `with` block ends.
 

@@ -73,6 +73,8 @@ class Request:
     number: int = 0
     """Its place in the log."""
     bytes_per_token: float | None = 4
+    tier: Literal["default", "flex", "batch"] = "default"
+    """How it is served. Flex and batch cost half."""
 
     @property
     def model(self) -> str:

@@ -29,6 +29,8 @@ class Record:
     started: float = field(default_factory=time.monotonic)
     first_token: float | None = None
     ended: float | None = None
+    batch: str | None = None
+    """The id of the batch that held it."""
 
     @classmethod
     def of(cls, request: Request, limit: int) -> Record:

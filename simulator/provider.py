@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import random
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from typing import TypeVar
 from aiohttp import web
 from pydantic_core import from_json
 
+from .batches import Batch
 from .billing import Bill, Prices, Timing, Usage
 from .cache import PromptCache
 from .exchange import DECODING, Json, Reply, Request, compact, keyword_reply
@@ -51,6 +53,22 @@ class Provider:
     """Real seconds from a response's start until its cache entry can be read."""
     log_chars: int = 4000
     """The log keeps this much of each text."""
+    batch_delay: float = 1.0
+    """Simulated seconds that a batch waits before it is run."""
+    holds_batches: bool = False
+    """No batch is run while this is set."""
+    batch_hit_rate: float = 1.0
+    """The share of a batch's requests that can read what an earlier batch wrote."""
+    batch_queue_tokens: int | None = None
+    """OpenAI fails a batch that would put more input tokens than this in its queue."""
+    create_faults: list[Fault | None] = field(default_factory=list)
+    """What becomes of the next calls that create a batch. `Drop(midway=True)` creates it, and loses the reply."""
+    flex_delay: float = 0.0
+    """Simulated seconds that a flex request waits first."""
+    flex_refusals: list[int] = field(default_factory=list)
+    """The statuses, 429 or 503, with which the next flex requests are turned away."""
+    sells_flex: bool = True
+    """If not, a flex request is served and billed as a standard one."""
 
     def __post_init__(self) -> None:
         self.in_flight = 0
@@ -62,19 +80,60 @@ class Provider:
         self.requests: list[Record] = []
         self.bill = Bill()
         self.peak_in_flight = 0
+        self.batches: list[Batch] = []
+        self.files: dict[str, bytes] = {}
         self._cache = PromptCache()
+        self._batch_cache = PromptCache()
+        self._dice = random.Random(0)
         self._last_minute: list[tuple[float, int]] = []
 
     def advance(self, seconds: float) -> None:
         """Age the cache."""
         self._cache.advance(seconds)
+        self._batch_cache.advance(seconds)
+
+    def parsed(self, api: ModuleType, body: Json) -> Request:
+        request: Request = api.parse(body)
+        request.bytes_per_token = self.bytes_per_token
+        if self.sells_flex and request.api != "messages" and body.get("service_tier") == "flex":
+            request.tier = "flex"
+        return request
+
+    async def run_batch(
+        self, api: ModuleType, requests: dict[str, Request], batch: str
+    ) -> dict[str, Json | Status | None]:
+        """Each request's reply or error, or None where it expired. They read only what earlier batches wrote."""
+        outcomes: dict[str, Json | Status | None] = {}
+        written: dict[int, int] = {}
+        for name, request in requests.items():
+            request.number, request.tier = len(self.requests), "batch"
+            record = Record.of(request, self.log_chars)
+            record.batch = batch
+            self.requests.append(record)
+            try:
+                fault = await _called(self.faults, request) if self.faults else None
+                record.fault = fault or refusal(request, self.window, self.strict)
+                if record.fault:
+                    outcomes[name] = record.fault if isinstance(record.fault, Status) else None
+                    continue
+                cache = self._batch_cache if self._dice.random() < self.batch_hit_rate else PromptCache()
+                lookup = cache.look_up(request)
+                reply, usage = await self._answer(request, lookup.usage, record)
+                written |= lookup.entries
+                outcomes[name], record.status = api.whole(request, reply, usage), 200
+            except Exception as error:
+                self.errors.append(error)
+                outcomes[name] = Status(500, f"The simulator or one of its hooks raised {error!r}")
+            finally:
+                record.ended = time.monotonic()
+        self._batch_cache.store(written)
+        return outcomes
 
     async def handle(self, api: ModuleType, http: web.Request) -> web.StreamResponse:
         try:
             # `http.read()` would keep the body for as long as the connection stays open.
-            request = api.parse(from_json(await http.content.read()))
+            request = self.parsed(api, from_json(await http.content.read()))
             request.number = len(self.requests)
-            request.bytes_per_token = self.bytes_per_token
             record = Record.of(request, self.log_chars)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return _error(api, Status(400, f"Malformed request: {error!r}"))
@@ -100,6 +159,8 @@ class Provider:
         self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
         try:
             fault = await _called(self.faults, request) if self.faults else None
+            if request.tier == "flex" and self.flex_refusals and not fault:
+                fault = Status(self.flex_refusals.pop(0), "Resource unavailable.", code="resource_unavailable")
             record.fault = fault or refusal(request, self.window, self.strict) or self._over_rate_limit(request)
             match record.fault:
                 case Status():
@@ -124,18 +185,24 @@ class Provider:
         self._last_minute.append((now, tokens))
         return None
 
-    async def _serve(self, api: ModuleType, http: web.Request, request: Request, record: Record) -> web.StreamResponse:
-        cache = self._cache
-        lookup = cache.look_up(request)
+    async def _answer(self, request: Request, usage: Usage, record: Record) -> tuple[Reply, Usage]:
+        """Make the reply, and bill it."""
         reasoning = min(self.reasoning_tokens, request.max_tokens or self.reasoning_tokens)
         reply = (await _called(self.respond, request)).within(request.max_tokens and request.max_tokens - reasoning)
-        usage = lookup.usage
         if self.cuts_prompt_to and usage.input_tokens > self.cuts_prompt_to:
             usage = Usage(self.cuts_prompt_to)
         usage.output_tokens = reply.tokens + reasoning
         record.usage = usage
-        record.cost = self.prices.cost(usage)
+        record.cost = self.prices.cost(usage) / (1 if request.tier == "default" else 2)
         self.bill.add(usage, record.cost)
+        return reply, usage
+
+    async def _serve(self, api: ModuleType, http: web.Request, request: Request, record: Record) -> web.StreamResponse:
+        queued = self.flex_delay * self.time_scale if request.tier == "flex" else 0.0
+        await _until(record.started + queued)
+        cache = self._cache
+        lookup = cache.look_up(request)
+        reply, usage = await self._answer(request, lookup.usage, record)
         reported = None if self.omit_usage else usage
 
         stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
@@ -144,7 +211,7 @@ class Provider:
         if request.stream:
             await stream.prepare(http)
             await stream.write(_encoded(events[: api.OPENING]))
-        first_token = record.started + self.timing.to_first_token(usage) * self.time_scale
+        first_token = record.started + queued + self.timing.to_first_token(usage) * self.time_scale
         await _until(first_token)
         if self.cache_delay:
             asyncio.get_running_loop().call_later(self.cache_delay, cache.store, lookup.entries)

@@ -13,11 +13,13 @@ from aiohttp import web
 from pydantic_ai.models import Model
 
 from .apis import ROUTES
+from .batches import BatchRoutes
 from .clients import model_at
 from .exchange import Api, Cache
 from .provider import Provider
 
 _BACKLOG = 4096
+_LARGEST_UPLOAD = 200_000_000
 
 
 class Simulator(Provider):
@@ -46,7 +48,8 @@ class Simulator(Provider):
             runner.run(self._listen(listener))
 
     async def _listen(self, listener: socket.socket) -> None:
-        app = web.Application()
+        app = web.Application(client_max_size=_LARGEST_UPLOAD)
+        app.add_routes(BatchRoutes(self).routes())
         app.add_routes([web.post(path, partial(self.handle, api)) for path, api in ROUTES.items()])
         app.add_routes([web.get("/bill", self._bill), web.post("/reset", self._reset)])
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)

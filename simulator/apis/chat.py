@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..billing import Usage
 from ..exchange import DECODING, Block, Json, Reply, Request, compact, halves
-from .openai import cache_details, callable_tools, message_blocks, tool_blocks
+from .openai import cache_details, callable_tools, message_blocks, served_tier, tool_blocks
 from .openai import error as error
 
 OPENING = 0
@@ -50,7 +50,8 @@ def events(request: Request, reply: Reply, usage: Usage | None) -> Iterator[Json
 
 def _envelope(request: Request, kind: str, choices: list[Json]) -> Json:
     id = f"chatcmpl-{request.number}"
-    return {"id": id, "object": kind, "created": int(time.time()), "model": request.model, "choices": choices}
+    envelope = {"id": id, "object": kind, "created": int(time.time()), "model": request.model, "choices": choices}
+    return envelope | served_tier(request)
 
 
 def _call(request: Request, place: int, name: str, arguments: str) -> Json:

@@ -25,6 +25,11 @@ def error(fault: Status) -> Json:
     }
 
 
+def served_tier(request: Request) -> Json:
+    """The tier, for a request that asked for flex."""
+    return {"service_tier": request.tier} if request.body.get("service_tier") == "flex" else {}
+
+
 def tool_blocks(body: Json) -> list[Block]:
     return [Block("tools", compact(body["tools"]))] if body.get("tools") else []
 

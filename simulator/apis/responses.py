@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..billing import Usage
 from ..exchange import DECODING, Block, Json, Reply, Request, compact, halves
-from .openai import cache_details, callable_tools, message_blocks, tool_blocks
+from .openai import cache_details, callable_tools, message_blocks, served_tier, tool_blocks
 from .openai import error as error
 
 OPENING = 1
@@ -43,6 +43,7 @@ def whole(request: Request, reply: Reply, usage: Usage | None) -> Json:
         "parallel_tool_calls": True,
         "tool_choice": request.body.get("tool_choice", "auto"),
         "tools": [],
+        **served_tier(request),
         "usage": usage and _usage(request, usage),
     }
 

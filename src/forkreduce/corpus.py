@@ -22,7 +22,7 @@ from .plan.across_documents import merge_documents, merge_step
 from .plan.estimating import estimate_reduce, stand_in
 from .plan.plan import Plan
 from .plan.progress import Progress
-from .plan.scheduling import Scheduler, width_for
+from .plan.scheduling import Scheduler, first_width, width_for
 from .plan.steps import ReduceStep
 from .plan.stream import Stream
 from .results.corpus import CorpusFinished, CorpusResult, DocumentReady, DocumentResult, qualified
@@ -151,7 +151,7 @@ class _CorpusRun:
         self, scope: RunScope, shows_progress: bool, emit: Callable[[DocumentReady], None] = lambda _: None
     ) -> CorpusResult:
         settings, started = self.factory.settings, now()
-        scheduler = Scheduler()
+        scheduler = Scheduler(first_width(settings))
         entries = await self._entries()
         self.copied = {entry.duplicate_of: MemoryStore() for entry in entries if entry.duplicate_of}
         pool = ReaderPool(entries, settings.store, self.partial)
@@ -191,8 +191,9 @@ class _CorpusRun:
         try:
             reading = read()
             async with self.turns.turn(original):
-                if not await self._wait_for(reading, scope):
-                    return DocumentResult(entry.name, None, scope.stopped)
+                with self.factory.settings.arrivals.expected():
+                    if not await self._wait_for(reading, scope):
+                        return DocumentResult(entry.name, None, scope.stopped)
                 plan = self._plan(reading.result(), self.copied.get(original))
                 # A run reports its calls to the scope around it, which must not outlive the document.
                 with RunScope().active():

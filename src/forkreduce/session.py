@@ -13,10 +13,13 @@ from pydantic_ai.messages import ModelMessage
 from pydantic_ai.models import Model
 from typing_extensions import TypedDict, TypeVar
 
+from .calls.batches.queue import BatchQueue
+from .calls.batches.transport import BatchTransport
 from .calls.caller import Caller, CallSettings, ModelCaller
-from .calls.executor import Executor
+from .calls.delivery import Delivery, patient, require_delivery
+from .calls.executor import Executor, LocalExecutor
 from .calls.limits import Limits
-from .calls.models import members, resolve_model, takes_tools
+from .calls.models import members, resolve_model, secrets_of, takes_tools
 from .calls.packing import Pack, PackingCaller, pack_size, require_pack
 from .calls.prefix import OutputMode, Prefix
 from .calls.pricing import Pricer
@@ -61,6 +64,7 @@ class CallOptions(TypedDict, total=False):
     model_settings: Mapping[str, object] | None
     store: StorePlace | None
     instrument: Instrument
+    delivery: Delivery
 
 
 class Options(CallOptions, total=False):
@@ -103,6 +107,7 @@ def build(
         show_meta: Block labels to show to the model, such as `["page", "heading"]`.
         instrument: OpenTelemetry spans, on where a tracer provider is set. They hold no prompt or reply unless
             this is an `InstrumentationSettings` that includes content.
+        delivery: `"flex"` and `"batch"` cost half as much as `"live"`, the default, and take minutes or hours.
     """
     loaded = documents_of(documents)
     return SessionFactory(model, outputs=outputs, **options).session(loaded)
@@ -255,6 +260,7 @@ class SessionFactory:
         show_meta: Sequence[str] = (),
         short_quotes: bool = False,
         instrument: Instrument = None,
+        delivery: Delivery = "live",
     ) -> None:
         is_known = warmup in (True, False, "first_token", "auto")
         require_argument(is_known, 'warmup must be True, False, "first_token" or "auto".')
@@ -278,9 +284,11 @@ class SessionFactory:
             pack=pack_size(pack, self.model, self._model_settings),
             habits=CacheHabits.of(self.model, self._model_settings),
         )
+        self._batch_queues: dict[int, BatchQueue] = {}
+        self._use_delivery(delivery, has_own_executor=executor is not None)
         self.bare_prefix = self.prefix([])
         """The prefix without documents."""
-        self.bare_transport = self._transport(self.bare_prefix)
+        self.bare_transport = self._transport(self.bare_prefix, self.settings)
         self._require_able_model()
         if oversize == "split":
             self.settings = replace(self.settings, window=self._window())
@@ -330,7 +338,7 @@ class SessionFactory:
                 callers[key] = side.caller
             return callers[key]
 
-        caller = ModelCaller(prefix, self._transport(prefix), settings, next(self._ranks), side_caller)
+        caller = ModelCaller(prefix, self._transport(prefix, settings), settings, next(self._ranks), side_caller)
         inner = PackingCaller(caller) if settings.pack > 1 else caller
         caller.session = Session(self.model, SweepingCaller(inner, [caller]), caller)
         return caller.session
@@ -348,7 +356,7 @@ class SessionFactory:
         # For some models Pydantic AI always explains its own tags first, which would be a quarter of so short a call.
         side._model_settings = {"framing_announcement": "when_needed", **side._model_settings}
         side.bare_prefix = side.prefix([])
-        side.bare_transport = side._transport(side.bare_prefix)
+        side.bare_transport = side._transport(side.bare_prefix, side.settings)
         side._require_able_model()
         return side._single_session(side.bare_prefix, side.settings)
 
@@ -358,6 +366,7 @@ class SessionFactory:
         self._ratio = TokenRatio(member.model_name for member in members(model))
         self._output_mode = "tools" if takes_tools(model) else "prompted"
         self._model_settings = {name: value for name, value in self._model_settings.items() if name == "max_tokens"}
+        require_delivery(self.settings.delivery, model, self._model_settings)
         policy = self.settings.policy
         is_listed = Pricer(model, None).of_tokens(1, 0) is not None
         policy = replace(policy, price=None if is_listed else policy.price, context_limit=None)
@@ -378,8 +387,28 @@ class SessionFactory:
         inner = SplittingCaller(whole, bare.model_caller, [part.caller for part in parts], settings)
         return Session(self.model, SweepingCaller(inner, [part.model_caller for part in parts]), None, len(parts))
 
-    def _transport(self, prefix: Prefix) -> Transport:
-        return LiveTransport(self.model, prefix, self.settings.policy, self._model_settings, self._instrument)
+    def _use_delivery(self, delivery: Delivery, *, has_own_executor: bool) -> None:
+        require_delivery(delivery, self.model, self._model_settings)
+        policy = patient(self.settings.policy, delivery)
+        self.settings = replace(self.settings, delivery=delivery, policy=policy)
+        if delivery != "live" and not has_own_executor:
+            self.settings = replace(self.settings, executor=LocalExecutor(policy, limits=self.settings.limits[-1]))
+
+    def _transport(self, prefix: Prefix, settings: CallSettings) -> Transport:
+        common = self.model, prefix, self.settings.policy, self._model_settings, self._instrument
+        if settings.delivery == "batch":
+            return BatchTransport(*common, self._batch_queue, settings.arrivals, may_prime=bool(settings.warmup))
+        return LiveTransport(*common, settings.delivery)
+
+    def _batch_queue(self) -> BatchQueue:
+        """The one that all sessions on this model share. It is made when first needed, once the store is open."""
+        settings, key = self.settings, id(self.model)
+        if key not in self._batch_queues:
+            secrets = secrets_of(self.model, self._model_settings)
+            self._batch_queues[key] = BatchQueue(
+                self.model, settings.store, settings.policy, settings.arrivals, secrets
+            )
+        return self._batch_queues[key]
 
     def _window(self) -> Window:
         policy, transport = self.settings.policy, self.bare_transport

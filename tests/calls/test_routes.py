@@ -264,7 +264,7 @@ def test_claude_behind_openais_api_is_not_estimated_as_cached(server):
     [
         ("openai-responses:gpt-4.1", "/v1", "priority", 1.75),
         ("openai-responses:gpt-5.6-sol", "/v1", "flex", 0.5),
-        ("openai-responses:gpt-6.2-sol", "/v1", "flex", 1),
+        ("openai-responses:gpt-6.2-sol", "/v1", "flex", 0.5),
         ("azure:gpt-5.6-sol", "/openai/v1", "priority", 2),
         ("google:gemini-4-argon", "", "flex", 0.5),
         ("google-cloud:gemini-4-argon", "", "priority", 1.8),

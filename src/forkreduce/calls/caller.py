@@ -24,10 +24,12 @@ from ..types.estimate import Estimate
 from ..types.events import CallFinished
 from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permanent
 from ..types.policy import USUAL_WIDTH, Policy
-from ..types.query import BatchQuery, Query, QueryResult
+from ..types.query import AbridgeableQuery, BatchQuery, Query, QueryResult
 from ..types.schema_outputs import output_json
 from ..types.usage import LOST, UNDISCOUNTED
 from .backlog import Backlog
+from .batches.arrivals import Arrivals
+from .delivery import Delivery
 from .errors import REPLY_LOST
 from .estimating import estimate_queries
 from .executor import Executor, LocalExecutor, retry_of
@@ -39,7 +41,7 @@ from .pricing import cache_hits
 from .replay import StoredReplies
 from .replies import parse
 from .scope import PendingQuery, RunScope
-from .transport import OnFirstToken, Reply, Transport
+from .transport import OnFirstToken, Reply, Sender, Transport
 from .tuning import CacheHabits, Trials
 from .waiting import now
 from .warmup import CacheWatch, Warmup, WarmupGate
@@ -55,6 +57,7 @@ OnAnswer = Callable[[QueryResult], Awaitable[None]]
 _CANCELLED = replace(
     permanent("cancelled", "The request was cancelled before its reply came."), detail={REPLY_LOST: True}
 )
+_LEFT = permanent("cancelled", "The request waits in a batch, which the next run picks up.")
 
 
 class Caller(Protocol):
@@ -111,6 +114,8 @@ class CallSettings:
     """With short quotes, the whole of the documents, from which they are filled in."""
     backlog: Backlog = field(default_factory=Backlog)
     habits: CacheHabits = field(default_factory=CacheHabits)
+    delivery: Delivery = "live"
+    arrivals: Arrivals = field(default_factory=Arrivals)
 
     @classmethod
     def of(cls, policy: Policy | None, limits: Limits | None, executor: Executor | None) -> CallSettings:
@@ -160,10 +165,10 @@ class ModelCaller:
         self.settings = settings
         self.policy = settings.policy
         self.replies = StoredReplies(settings.store, settings.backlog, prefix, transport, settings.policy)
-        self.gate = WarmupGate() if settings.warmup else None
+        self.gate = WarmupGate() if settings.warmup and transport.needs_gate else None
         self._widens = any(limits.policy.concurrency == "auto" for limits in settings.limits)
         has_documents = bool(prefix.documents.documents)
-        is_tuned = has_documents and (self._widens or settings.warmup == "auto")
+        is_tuned = has_documents and transport.needs_gate and (self._widens or settings.warmup == "auto")
         self._trials = Trials(stays_narrow=self._widens) if is_tuned else None
         # Short calls go first, or they would queue behind calls that wait for the cache and not for a slot.
         self._rank = -1 if self._widens and not has_documents else rank
@@ -200,9 +205,18 @@ class ModelCaller:
         await scope.gather(map(answer, queries))
 
     async def ask(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
+        if isinstance(query, AbridgeableQuery) and query.abridged and await self._is_better_abridged(query, scope):
+            result = await self._ask(query.abridged, scope)
+            # What follows continues the whole branch, and decides for itself how much of it to send.
+            messages = self.transcript(query, result.output) if result.output else self.prefix.transcript(query)
+            return replace(result, query=query, messages=messages)
         warning = warn_of_query(self.prefix, self.policy, query)
+        return replace(await self._ask(query, scope), context_warning=warning)
+
+    async def _ask(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
         async with self.replies.one_at_a_time(query):
-            stored = await self.recall(query, scope)
+            with self.settings.arrivals.expected():
+                stored = await self.recall(query, scope)
             if isinstance(stored, QueryResult):
                 result = stored
             else:
@@ -210,7 +224,7 @@ class ModelCaller:
                 await self.replies.catch_up(scope)
         if result.output is not None:
             note_answer(scope)
-        result = replace(result, query=query, query_id=query.id or "", round=query.round, context_warning=warning)
+        result = replace(result, query=query, query_id=query.id or "", round=query.round)
         return self.with_whole_quotes(result, scope)
 
     def with_whole_quotes(self, result: QueryResult[T], scope: RunScope) -> QueryResult[T]:
@@ -218,6 +232,15 @@ class ModelCaller:
         if self.settings.quoted is None or result.output is None:
             return result
         return replace(result, output=filled(result.output, self.settings.quoted, scope.citation_fields))
+
+    async def _is_better_abridged(self, query: AbridgeableQuery, scope: RunScope) -> bool:
+        """A form that is paid for comes first, whichever delivery asked it."""
+        with self.settings.arrivals.expected():
+            if query.abridged is None or await self.replies.get(query, scope):
+                return False
+            if await self.replies.get(query.abridged, scope):
+                return True
+            return not await self.transport.sends_prefix_cheaply(self.replies.key(query))
 
     async def recall(self, query: Query[T], scope: RunScope) -> QueryResult[T] | Query[T]:
         """Follow the stored attempts to a result, or to what must be sent next. A failed query starts afresh."""
@@ -282,8 +305,9 @@ class ModelCaller:
         held: list[Limits] = []
         sent: list[QueryResult[T]] = []
         try:
-            refusal = await self._acquire(query, pending, hold_id, held)
-            result = self.unsent(query, refusal) if refusal else await self._send(query, pending, sent)
+            async with self.transport.turn(query, self.replies.key(query)) as sender:
+                refusal = await self._acquire(query, sender, pending, hold_id, held)
+                result = self.unsent(query, refusal) if refusal else await self._send(query, sender, pending, sent)
             if result.failure:
                 self._stop_if_fatal(query, result.failure, pending.scope)
         finally:
@@ -293,14 +317,16 @@ class ModelCaller:
             result.failure = with_window_advice(result.failure)
         return result
 
-    async def _acquire(self, query: Query, pending: PendingQuery, hold_id: str, held: list[Limits]) -> Failure | None:
+    async def _acquire(
+        self, query: Query, sender: Sender, pending: PendingQuery, hold_id: str, held: list[Limits]
+    ) -> Failure | None:
         """Wait for each of the limits, adding it to `held`. Gives the reason if the request must not be sent."""
         pacing = [pending.pacing] if pending.pacing else []
         # Earlier runs and work under way go first, so that answers and documents finish instead of all being half done.
         is_new = not (pending.attempts or query.history or isinstance(query, BatchQuery))
         for limits in dict.fromkeys([*self.settings.limits, *pacing]):
             is_paced = limits is pending.pacing or self.settings.always_paced
-            hold = self._forecast.hold(hold_id, query, limits.policy, is_paced, self.settings.owner)
+            hold = self._forecast.hold(hold_id, query, limits.policy, is_paced, self.settings.owner, sender)
             if refusal := pending.scope.stopped or await limits.acquire(
                 hold, (pending.scope.number, self._rank, is_new)
             ):
@@ -311,15 +337,19 @@ class ModelCaller:
         await self.replies.catch_up(pending.scope)
         return pending.scope.stopped
 
-    async def _send(self, query: Query[T], pending: PendingQuery, sent: list[QueryResult[T]]) -> QueryResult[T]:
+    async def _send(
+        self, query: Query[T], sender: Sender, pending: PendingQuery, sent: list[QueryResult[T]]
+    ) -> QueryResult[T]:
         """Send the request and store its reply. The result is added to `sent` even if this is cancelled."""
-        reply = Reply(failure=_CANCELLED)
+        reply = Reply(failure=_LEFT if sender.can_be_left else _CANCELLED)
         gate = self.gate if pending.warms_cache and self.gate and not self.gate.is_open else None
         started = now()
-        pending.is_sending = True
+        pending.is_sending = not sender.can_be_left
         try:
-            reply = await self.transport.send(query, self._on_first_token(query, gate))
-            await self.replies.keep(query, reply)
+            reply = await sender.send(query, self._on_first_token(query, gate))
+            pending.is_sending = True
+            with self.settings.arrivals.expected():
+                await self.replies.keep(query, reply)
         finally:
             result = self.result_of(query, reply)
             if reply.response and self.prefix.is_shared_by(query):

@@ -12,6 +12,8 @@ from ..types.estimate import USUAL_PACK, Estimate
 from ..types.policy import lowest_budget
 from ..types.query import Query
 from ..types.text import count_bytes
+from .batches.transport import BatchTransport
+from .batches.waves import Size
 from .packing import can_pack
 from .prefix import Prefix
 from .warmup import LEAST_CACHED as LEAST_CACHED
@@ -30,6 +32,8 @@ def estimate_queries(caller: ModelCaller, queries: Sequence[Query], reply_tokens
     reply_tokens = min(reply_tokens, caller.transport.max_tokens or reply_tokens)
     single = _priced(caller, *_sizes(caller.prefix, queries, reply_tokens, 1), warm=warm)
     packed = _priced(caller, *_sizes(caller.prefix, queries, reply_tokens, pack if pack > 1 else USUAL_PACK), warm=warm)
+    if isinstance(caller.transport, BatchTransport) and not warm:
+        caller.transport.estimated_calls = (packed if pack > 1 else single).calls
     return replace(
         packed if pack > 1 else single,
         packing_saves=None if single.cost is None or packed.cost is None else single.cost - packed.cost,
@@ -74,6 +78,9 @@ def _priced(caller: ModelCaller, calls: int, tail_tokens: int, output_tokens: in
         return Estimate()
     pricer = caller.transport.pricer
     shared = caller.prefix.ratio.tokens_in(caller.prefix.bytes)
+    if isinstance(caller.transport, BatchTransport):
+        mean = Size(shared, round(tail_tokens / calls), round(output_tokens / calls))
+        return caller.transport.estimate(calls, mean, warm=warm)
     cache_use = caller.transport.cache_use if shared >= LEAST_CACHED else "unused"
     cached = shared if cache_use == "read" else 0
     start_together = 1 if caller.gate else caller.settings.concurrency

@@ -14,8 +14,8 @@ from .errors import REPLY_LOST, THROTTLED
 from .executor import pause_for
 from .ledger import Hold, Outcome, Spend
 from .prefix import Prefix
-from .pricing import cache_hits
-from .transport import Transport
+from .pricing import Pricer, cache_hits
+from .transport import Sender, Transport
 
 _TEMPLATE_TOKENS = 1000
 """Room for what a provider adds to a prompt: role markers, and its own words about tools."""
@@ -30,7 +30,7 @@ class Forecast:
         self._prefix = prefix
         self._transport = transport
         self._prefix_tokens_at_most = prefix.bytes + _TEMPLATE_TOKENS
-        self._cost_at_most = cache(transport.pricer.at_most)
+        self._cost_at_most = cache(Pricer.at_most)
         self._latest_cost: float | None = None
         self._is_cached = False
 
@@ -43,14 +43,14 @@ class Forecast:
                 self._prefix.ratio.learn(self._prefix.bytes, usage.input_tokens)
             self._prefix_tokens_at_most = min(self._prefix_tokens_at_most, usage.input_tokens + _TEMPLATE_TOKENS // 10)
 
-    def hold(self, id: str, query: Query, policy: Policy, is_paced: bool, owner: str) -> Hold:
+    def hold(self, id: str, query: Query, policy: Policy, is_paced: bool, owner: str, sender: Sender) -> Hold:
         """The query's claim on limits with this policy. Only the figures that the policy needs are worked out."""
-        bound = self._upper_bound(query, policy.budget) if policy.budget else Spend(requests=1)
+        bound = self._upper_bound(query, policy.budget, sender.pricer) if policy.budget else Spend(requests=1)
         rate_tokens = self._expected_rate_tokens(query) if policy.tokens_per_minute else 0
         return Hold(
             id,
             bound,
-            is_paced,
+            is_paced and sender.is_paced,
             rate_tokens,
             owner,
             lacks_max_tokens=not self._transport.max_tokens,
@@ -85,7 +85,7 @@ class Forecast:
             pause=pause_for(result.failure, policy),
         )
 
-    def _upper_bound(self, query: Query, budget: Budget) -> Spend:
+    def _upper_bound(self, query: Query, budget: Budget, pricer: Pricer) -> Spend:
         """No token is shorter than a byte, any may be a cache write, and each model of a fallback may be tried."""
         input_tokens = self._prefix_tokens_at_most + self._prefix.branch_bytes(query)
         output_tokens = self._transport.longest_reply
@@ -94,7 +94,7 @@ class Forecast:
             return Spend(1, input_tokens * models, math.inf, math.inf)
         cost = 0.0
         if budget.max_cost is not None:
-            cost = self._cost_at_most(math.ceil(input_tokens / _PRICED_TOKENS) * _PRICED_TOKENS, output_tokens)
+            cost = self._cost_at_most(pricer, math.ceil(input_tokens / _PRICED_TOKENS) * _PRICED_TOKENS, output_tokens)
         return Spend(1, input_tokens * models, output_tokens * models, cost * models)
 
     def _likely_cost(self, lost: QueryResult) -> float:

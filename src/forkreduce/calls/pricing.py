@@ -12,6 +12,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage
 
 from ..types.policy import Price
+from .delivery import Delivery, deliveries_of
 from .models import Settings, chosen_settings, members
 from .routes import Route, tier_named
 
@@ -25,15 +26,26 @@ _TWELVE_HOUR_SURCHARGE = Decimal("1.25")
 class Pricer:
     """Prices usage at the user's own `Price`, or else from Pydantic AI's price data, by tier and cache lifetime."""
 
-    def __init__(self, model: Model, price: Price | None, settings: Settings | None = None) -> None:
+    def __init__(
+        self, model: Model, price: Price | None, settings: Settings | None = None, delivery: Delivery = "live"
+    ) -> None:
         routes = [Route(member, chosen_settings(member, model, settings or {})) for member in members(model)]
-        self._lists = [_PriceList(route) for route in routes]
+        self._lists = [_PriceList(route, delivery) for route in routes]
         # A stand-in model states its own price.
         self._price = price or getattr(routes[0].model, "price", None)
+        self._delivery = delivery
+        if self._price and delivery == "batch" and routes[0].cache_lifetime == _HOUR:
+            # The hour is our own choice, so the user's write price is that of five minutes.
+            self._price = replace(self._price, cache_write=max(self._price.cache_write or 0, 2 * self._price.input))
+
+    @property
+    def discounts_reads(self) -> bool:
+        """Whether a token from the cache is known to cost less than another."""
+        return (self.of_tokens(1000, 0, read=1000) or 0) < (self.of_tokens(1000, 0) or 0)
 
     def of_response(self, response: ModelResponse) -> Decimal | None:
         if self._price:
-            return _at_price(response.usage, self._price)
+            return self._at_own_price(response.usage, self._price, _tier_served(response))
         if response.usage.cost is not None:
             return response.usage.cost
         prices = max(self._lists, key=lambda prices: prices.likeness(response))
@@ -67,16 +79,23 @@ class Pricer:
 
     def _dearest(self, usage: RequestUsage, tier: str | None) -> Decimal | None:
         if self._price:
-            return _at_price(usage, self._price)
+            return self._at_own_price(usage, self._price, tier)
         costs = [prices.of_usage(usage, tier) for prices in self._lists]
         known = [cost for cost in costs if cost is not None]
         return max(known) if len(known) == len(costs) else None
+
+    def _at_own_price(self, usage: RequestUsage, price: Price, tier: str | None) -> Decimal:
+        """The user's price is that of a live call."""
+        is_halved = self._delivery == "batch" or (self._delivery == "flex" and tier in (None, "flex"))
+        return _at_price(usage, price) / (2 if is_halved else 1)
 
 
 class _PriceList:
     """The listed prices of one route, with what the price data leaves out."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, delivery: Delivery) -> None:
+        self._is_batch = delivery == "batch"
+        self._sells_flex = "flex" in deliveries_of(route.model)
         self._model = route.model
         self._sells_priority = route.quirks.sells_priority
         self._lifetime = route.cache_lifetime
@@ -117,7 +136,11 @@ class _PriceList:
         return cost
 
     def _at_tier(self, response: ModelResponse, tier: str | None) -> Decimal:
+        if self._is_batch:
+            return _listed_in_batch(response)
         cost = _listed(response, tier)
+        if tier == "flex" and self._sells_flex and cost == _listed(response, None):
+            return _listed_in_batch(response)  # The price data lacks many flex rates, which are those of a batch.
         if tier == "priority" and self._sells_priority and cost == _listed(response, None):
             return cost * _UNLISTED_PRIORITY
         return cost
@@ -131,6 +154,13 @@ def _tier_served(response: ModelResponse) -> str | None:
 def _listed(response: ModelResponse, tier: str | None) -> Decimal:
     details = {**(response.provider_details or {}), "service_tier": tier or "default"}
     return replace(response, provider_details=details).cost().total_price
+
+
+def _listed_in_batch(response: ModelResponse) -> Decimal:
+    """Half the standard price, where the price data has no batch rate."""
+    standard = _listed(replace(response, provider_details=None), None)
+    cost = _listed(replace(response, provider_details={"processing": "batch"}), None)
+    return standard / 2 if cost == standard else cost
 
 
 def _at_price(usage: RequestUsage, price: Price) -> Decimal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, cast
@@ -103,6 +104,11 @@ class Route:
         if self.takes_marker or self.quirks.needs_marker or "claude" in self.model.model_name.lower():
             return "unused"
         return "read"
+
+    @property
+    def caches_in_batches(self) -> bool:
+        """OpenAI's models before GPT-5 get no cached price in a batch."""
+        return not (self.speaks_openai and re.match(r"gpt-[34]|o\d", self.model.model_name))
 
     @property
     def cache_setting(self) -> dict[str, object]:

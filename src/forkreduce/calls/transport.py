@@ -7,6 +7,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Protocol, cast
@@ -24,6 +25,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.batch import BatchRequest
 from pydantic_ai.models.instrumented import InstrumentationSettings, instrument_model
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
@@ -36,6 +38,7 @@ from ..types.query import Query
 from ..types.text import count_bytes
 from ..types.usage import ESTIMATED
 from .bedrock import one_boto_request
+from .delivery import Delivery
 from .errors import failure_of
 from .models import (
     caches_on_completion,
@@ -51,7 +54,8 @@ from .models import (
 )
 from .prefix import Prefix, message_texts
 from .pricing import Pricer
-from .routes import CacheUse, Route, quirks_of
+from .routes import CacheUse, Route, quirks_of, tier_named
+from .scope import logger
 
 Instrument = InstrumentationSettings | bool | None
 OnFirstToken = Callable[[RequestUsage], None]
@@ -70,6 +74,19 @@ class Reply:
     elapsed_ms: float = 0.0
     replayed: bool = False
     """It came from the store, and no request was sent."""
+
+
+class Sender(Protocol):
+    """Sends one request, and states what it asks of the limits."""
+
+    pricer: Pricer
+    is_paced: bool
+    """Concurrency, rates and pauses apply to it. If not, only the budget does."""
+    can_be_left: bool
+    """A later run can fetch the reply, so a run that stops need not wait for it."""
+
+    async def send(self, query: Query, on_first_token: OnFirstToken | None) -> Reply:
+        """Send the request, within the transport's own timeout. A fault is returned in the reply, and not raised."""
 
 
 class Transport(Protocol):
@@ -91,20 +108,39 @@ class Transport(Protocol):
     caches_at_first_token: bool
     """The other calls need not wait for the whole of the warm-up's reply."""
     meters_cache_reads: bool
+    needs_gate: bool
+    """Its caller is to hold the other calls back until one has filled the cache."""
 
     def identity_at(self, max_tokens: int | None) -> str:
         """The identity that it would have with this `max_tokens`. The store's keys include it."""
 
-    async def send(self, query: Query, on_first_token: OnFirstToken | None) -> Reply:
-        """Send one request, within the transport's own timeout. A fault is returned in the reply, and not raised."""
+    def turn(self, query: Query, key: str) -> AbstractAsyncContextManager[Sender]:
+        """Wait until one attempt at the query may go. Its reply is to be stored, under this key, within the block."""
+
+    async def sends_prefix_cheaply(self, key: str) -> bool:
+        """False if the request with this key would pay for the documents in full, where a shorter one might do."""
 
 
 class LiveTransport:
     """Sends each request at once, through `pydantic_ai.direct`, laid out so that only the prefix is cached."""
 
+    is_paced = True
+    can_be_left = False
+    needs_gate = True
+
     def __init__(
-        self, model: Model, prefix: Prefix, policy: Policy, settings: Mapping[str, object], instrument: Instrument
+        self,
+        model: Model,
+        prefix: Prefix,
+        policy: Policy,
+        settings: Mapping[str, object],
+        instrument: Instrument,
+        delivery: Delivery = "live",
     ) -> None:
+        if delivery == "flex":
+            settings = {**settings, "service_tier": "flex"}
+        self._wants_flex = delivery == "flex"
+        self._has_missed_flex = False
         self._model = model
         self._members = members(model)
         self._prefix = prefix
@@ -121,7 +157,7 @@ class LiveTransport:
         self._settings = cast(ModelSettings, {**settings, **self._own_settings()})
 
         self.identity = identity_of(model, self._chosen)
-        self.pricer = Pricer(model, policy.price, settings)
+        self.pricer = Pricer(model, policy.price, settings, delivery)
         self.context_window = context_window(model)
         self.max_tokens: int | None = self._chosen.get("max_tokens")
         self.longest_reply = longest_reply(model, settings)
@@ -129,12 +165,32 @@ class LiveTransport:
         self.may_cache = not (first.is_cache_off and first.cache_use != "read")
         self.cache_use = first.cache_use
         self.cache_lifetime = first.cache_lifetime
+        if self._wants_flex:
+            # A request waits in the provider's queue first, and that time is not taken from the entry's lifetime.
+            self.cache_lifetime += policy.timeout
         self.caches_at_first_token = not caches_on_completion(model)
         self.meters_cache_reads = first.quirks.meters_cache_reads
 
     def identity_at(self, max_tokens: int | None) -> str:
         settings = {name: value for name, value in self._chosen.items() if name != "max_tokens"}
         return identity_of(self._model, settings | ({"max_tokens": max_tokens} if max_tokens else {}))
+
+    def turn(self, query: Query, key: str) -> AbstractAsyncContextManager[Sender]:
+        return nullcontext(self)
+
+    async def sends_prefix_cheaply(self, key: str) -> bool:
+        return True
+
+    def batch_request(self, query: Query) -> BatchRequest:
+        """The same request, for a batch. It gets its id there."""
+        settings = self._settings.copy()
+        settings.pop("timeout", None)
+        return BatchRequest(
+            custom_id="request",
+            messages=self._messages(query),
+            model_settings=settings,
+            model_request_parameters=self._parameters(query),
+        )
 
     async def send(self, query: Query, on_first_token: OnFirstToken | None) -> Reply:
         """Send one request. It is streamed only for a caller who waits for its first token."""
@@ -150,7 +206,9 @@ class LiveTransport:
                 failure = self._after_stream(failure)
             reply = Reply(failure=failure)
         else:
-            reply = Reply(self._billed(response, query))
+            if self._wants_flex:
+                self._note_tier(response)
+            reply = Reply(self.billed(response, query))
         reply.elapsed_ms = (time.perf_counter() - started) * 1000
         return reply
 
@@ -248,7 +306,17 @@ class LiveTransport:
         self._can_stream = False
         return replace(failure, kind=FailureKind.TRANSPORT, retryable=True)
 
-    def _billed(self, response: ModelResponse, query: Query) -> ModelResponse:
+    def _note_tier(self, response: ModelResponse) -> None:
+        """OpenAI names the tier in every reply, so a server in its dialect that names none has ignored ours."""
+        details = response.provider_details = dict(response.provider_details or {})
+        if all(route.speaks_openai for route in self._routes):
+            details["service_tier"] = details.get("service_tier") or "default"
+        tier = tier_named(details.get("service_tier") or details.get("traffic_type"))
+        if tier not in (None, "flex") and not self._has_missed_flex:
+            self._has_missed_flex = True
+            logger.warning("Flex was asked for, and the provider served another tier. Such calls cost the full price.")
+
+    def billed(self, response: ModelResponse, query: Query) -> ModelResponse:
         """The response with its cost, and with estimated usage if the provider gave none."""
         if not (response.usage.input_tokens or response.usage.output_tokens):
             tokens_in = self._prefix.ratio.tokens_in

@@ -84,6 +84,12 @@ settings_options = _options(
         help="Let one call fill the cache before the others go.",
     ),
     click.option(
+        "--delivery",
+        type=click.Choice(["live", "flex", "batch"]),
+        default="live",
+        help="Flex and batch cost half as much, and can take minutes or hours.",
+    ),
+    click.option(
         "--context-limit", type=_COUNT, metavar="TOKENS", help="The model's window. Larger documents are split."
     ),
     click.option(

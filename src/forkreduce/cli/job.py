@@ -46,6 +46,7 @@ class Settings:
     tokens_per_minute: int | None
     pack: int | Literal["all"]
     warmup: str
+    delivery: Literal["live", "flex", "batch"]
     context_limit: int | None
     max_tokens: int | None
     reasoning: ThinkingEffort | Literal["off"] | None
@@ -65,6 +66,7 @@ class Settings:
             policy=policy,
             pack=self.pack,
             warmup=_WARMUPS[self.warmup],
+            delivery=self.delivery,
             model_settings=self._model_settings(),
         )
 

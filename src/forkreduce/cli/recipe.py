@@ -21,6 +21,7 @@ _FIXED = (
     "tokens_per_minute",
     "pack",
     "warmup",
+    "delivery",
     "context_limit",
     "max_tokens",
     "reasoning",

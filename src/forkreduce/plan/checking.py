@@ -14,6 +14,7 @@ from ..calls.caller import Caller
 from ..calls.scope import RunScope
 from ..calls.waiting import resolved
 from ..citations.check import CitationCheck
+from ..citations.repair import CitationRepair
 from ..types.checks import (
     CONFIRMED,
     NOT_CHECKED,
@@ -30,6 +31,7 @@ from ..types.errors import require_argument
 from ..types.failures import Failure, describe, permanent
 from ..types.query import Query, QueryResult
 from ..types.walk import declares, rewrite
+from .excerpts import abridgeable
 from .steps import CheckStep, named
 
 if TYPE_CHECKING:
@@ -206,6 +208,8 @@ class Checking:
         query = await resolved(repair.build_query(faulty, faults, round_index=self._repairs))
         self._repairer.prefix.require(query.output)
         query = replace(query, id=query.id or f"{query_id}:repair:{self._repairs}", round=self.result.round)
+        if isinstance(repair, CitationRepair):
+            query = abridgeable(query, self._repairer, faulty)
         reply = await self._repairer.ask(query, self._scope)
         self.result = self.result.charged_with([reply])
         if reply.failure:

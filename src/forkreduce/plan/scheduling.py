@@ -14,10 +14,19 @@ T = TypeVar("T")
 
 FEWEST_ACTIVE = 2
 """While one prefix warms up or merges, the other keeps the provider busy."""
+_ACTIVE_IN_BATCHES = 200
+"""So many prefixes share each batch. All of their documents are in memory."""
+
+
+def first_width(settings: CallSettings) -> int:
+    """How many prefixes to start with, before it is known how many queries each is asked."""
+    return _ACTIVE_IN_BATCHES if settings.delivery == "batch" else FEWEST_ACTIVE
 
 
 def width_for(settings: CallSettings, queries: int) -> int:
     """How many prefixes must be active to keep all slots busy, if each is asked so many queries."""
+    if settings.delivery == "batch":
+        return _ACTIVE_IN_BATCHES
     calls = max(1, queries / settings.pack)
     return FEWEST_ACTIVE + min(settings.concurrency - 1, int(2 * settings.concurrency / calls))
 

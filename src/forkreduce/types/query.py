@@ -79,6 +79,13 @@ class BatchQuery(Query[T]):
     can_be_halved: bool = field(default=True, compare=False)
 
 
+@dataclass
+class AbridgeableQuery(Query[T]):
+    """A query with a form that leaves most of the documents out, for when they are not in the provider's cache."""
+
+    abridged: Query[T] | None = field(default=None, compare=False, repr=False)
+
+
 @dataclass(frozen=True)
 class ContextWarning:
     """A prefix or a request that is estimated to be too large for `Policy.context_limit`, and was sent anyway."""

@@ -19,7 +19,7 @@ from ...corpus import Recipe, plan_of
 from ...plan.across_documents import merge_documents, merge_step
 from ...plan.plan import Plan
 from ...plan.run import PlanRun
-from ...plan.scheduling import FEWEST_ACTIVE, width_for
+from ...plan.scheduling import first_width, width_for
 from ...plan.steps import ReduceStep
 from ...results.corpus import DocumentResult
 from ...results.run import RoundRecord, RunError, RunResult
@@ -77,7 +77,7 @@ class WorkerRun:
                 raise ForkReduceError(message, code="missing_output")
         if job.reduce:
             self._merge_step()
-        width = 1 if self._is_serial else FEWEST_ACTIVE
+        width = 1 if self._is_serial else first_width(self._factory.settings)
         return Admission(fingerprint=self._fingerprint, model_name=self._factory.model.model_name, width=width)
 
     async def review(self, number: int) -> DocumentDone:
