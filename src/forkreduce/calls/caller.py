@@ -384,6 +384,9 @@ class ModelCaller:
 
     def _note_early_hit(self, usage: RequestUsage) -> None:
         """A miss is left for the reply to report, so that it counts once."""
+        # The calls that this releases claim their share of the budget and the rate limit before any reply has come.
+        if self._shows_cache_early and usage.input_tokens:
+            self._forecast.learn_from_prompt(usage)
         if self.settings.habits.news_in(usage, self._prefix_tokens(usage)) != "miss":
             self._note_cache(usage, is_first=False)
 

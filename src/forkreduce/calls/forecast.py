@@ -36,6 +36,10 @@ class Forecast:
 
     def learn_from(self, usage: RequestUsage) -> None:
         self._latest_cost = float(usage.cost or 0)
+        self.learn_from_prompt(usage)
+
+    def learn_from_prompt(self, usage: RequestUsage) -> None:
+        """Learn the prefix's size and whether it is cached, which the start of a stream can show."""
         self._is_cached |= bool(cache_hits(usage))
         if not usage.details.get(ESTIMATED):
             # The shortest prompt on this prefix is the nearest to the prefix alone.
