@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Unpack, cast
 
@@ -13,16 +13,17 @@ from pydantic import BaseModel
 from pydantic_ai.models import Model
 from typing_extensions import TypeVar
 
+from .calls.caller import CallSettings
 from .calls.scope import RunScope
 from .calls.waiting import Turns, now, require_no_loop, run_blocking
 from .files.entries import DocumentList, Entry
 from .files.folders import Paths, list_documents
 from .files.pool import ReaderPool
 from .plan.across_documents import merge_documents, merge_step
-from .plan.estimating import estimate_reduce, stand_in
+from .plan.estimating import estimate_plan, estimate_reduce, stand_in
 from .plan.plan import Plan
 from .plan.progress import Progress
-from .plan.scheduling import Scheduler, first_width, width_for
+from .plan.scheduling import FEWEST_ACTIVE, Scheduler, first_width, width_for
 from .plan.steps import ReduceStep
 from .plan.stream import Stream
 from .results.corpus import CorpusFinished, CorpusResult, DocumentReady, DocumentResult, qualified
@@ -30,9 +31,10 @@ from .results.run import RunError
 from .session import Options, Session, SessionFactory
 from .stores import MemoryStore, Store
 from .types.documents import Document
-from .types.errors import ForkReduceError, require_hook
+from .types.errors import ForkReduceError, require_count, require_hook
 from .types.estimate import Estimate
 from .types.failures import Failure, failure_from
+from .types.policy import most_calls
 from .types.schema_outputs import JsonSchema, Output, output_type
 from .types.text import some_of
 
@@ -121,6 +123,7 @@ class Corpus:
 
     def estimate(self, recipe: Recipe, *, reduce: Output | None = None, answer_tokens: int = 150) -> Estimate:
         """Calls, tokens and dollars for the whole. Every file is read, and no model call is made."""
+        require_count("answer_tokens", answer_tokens)
         return run_blocking(self._prepare(recipe, reduce, "").estimate(answer_tokens))
 
     def _prepare(self, recipe: Recipe, reduce: Output | None, instructions: str) -> _CorpusRun:
@@ -212,7 +215,7 @@ class _CorpusRun:
         return not reading.cancel()
 
     async def estimate(self, answer_tokens: int) -> Estimate:
-        total, answers = Estimate(), []
+        total, answers, one_by_one = Estimate(), [], 0.0
         left_out: dict[str, Failure] = {}
         entries = await self._entries()
         async with ReaderPool(entries, self.factory.settings.store, self.partial) as pool:
@@ -223,7 +226,9 @@ class _CorpusRun:
                     left_out[entry.name] = failure_from(error)
                     continue
                 if not entry.duplicate_of:
-                    total += plan.estimate(answer_tokens=answer_tokens)
+                    own = await estimate_plan(plan.session.caller, plan.steps, plan.queries, answer_tokens)
+                    total = total.beside(own)
+                    one_by_one += own.seconds or 0
                 for query in plan.queries if self.merge else ():
                     answers.append(stand_in(qualified(entry.name, query.id or ""), answer_tokens, query.tail))
         self._raise_if_recipe_is_broken()
@@ -231,7 +236,9 @@ class _CorpusRun:
             cause = next(iter(left_out.values()))
             reason = cause.detail.get("reason", "")
             raise ForkReduceError(f"No document can be read. {cause.message}", code=cause.code, reason=reason)
-        if self.merge and answers:
+        if total.seconds:
+            total = replace(total, seconds=_seconds_for(total, one_by_one, len(entries), self.factory.settings))
+        if self.merge and answers and total.calls:
             total += estimate_reduce(self.factory.session([]).caller, self.merge, answers, answer_tokens)
         if left_out:
             names = some_of(list(left_out), _NAMED_IN_ESTIMATE)
@@ -252,6 +259,13 @@ class _CorpusRun:
         """A recipe that gave no plan for any document is the user's mistake, and nothing has been spent."""
         if self.recipe_error and not self.has_planned:
             raise self.recipe_error
+
+
+def _seconds_for(total: Estimate, one_by_one: float, documents: int, settings: CallSettings) -> float:
+    """The wait is set by the slowest document, by the calls that fit in flight, or by the documents that do."""
+    width = most_calls(settings.policy) if total.cache_hit_tokens else settings.concurrency
+    active = FEWEST_ACTIVE + 2 * width * documents / total.calls
+    return max(total.seconds or 0, total.busy_seconds / width, one_by_one / active)
 
 
 def plan_of(recipe: Recipe, session: Session) -> Plan:

@@ -392,7 +392,39 @@ def test_the_estimate_needs_no_key_and_prices_packing(sim, capsys):
     assert "Cost" in figures
     Path("contract.txt").write_text((DEMO / "contract.txt").read_text() * 50)
     assert main(["estimate", *JOB, "--model", "anthropic:claude-sonnet-4-6", "--max-cost", "0.001"]) == 1
-    assert "With --pack 8" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "--delivery batch --pack all" in printed and "flex" not in printed
+
+
+def figures_of_estimate(capsys, *job):
+    capsys.readouterr()
+    assert main(["estimate", *map(str, job)]) == 0
+    return {line[:24].strip(): line[24:] for line in capsys.readouterr().out.splitlines()}
+
+
+def test_the_estimate_leaves_out_what_is_stored(sim, capsys):
+    Path("list.txt").write_text("Which law governs?\nWhat is the monthly fee?")
+    job = ["contract.txt", "-q", "list.txt", *on(sim)]
+    run(*job)
+    assert figures_of_estimate(capsys, *job)["Cost"] == "$0.0000"
+    Path("list.txt").write_text("Which law governs?\nWhat is the monthly fee?\nWhen are invoices due?")
+    figures, before = figures_of_estimate(capsys, *job), len(sim.requests)
+    run(*job)
+    assert (figures["Calls"], figures["Stored answers"][0], len(sim.requests) - before) == ("3", "2", 3)
+
+
+@pytest.mark.parametrize("way", [[], ["--pack", "6"], ["--delivery", "batch", "--pack", "all"]])
+def test_the_estimate_is_near_the_bill(sim, shared_data, capsys, way):
+    job = [
+        shared_data / "cuad/06-remark-content-license.txt",
+        "-q",
+        shared_data / "cuad/questions.json",
+        *on(sim),
+        *way,
+    ]
+    estimated = float(figures_of_estimate(capsys, *job)["Cost"][1:])
+    run(*job)
+    assert estimated == pytest.approx(sim.bill.cost, rel=0.15)
 
 
 def python(code):

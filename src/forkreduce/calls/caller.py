@@ -81,6 +81,9 @@ class Caller(Protocol):
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         """What asking them would spend. `warm` means that earlier calls of the plan have filled the cache."""
 
+    async def is_stored(self, query: Query) -> bool:
+        """Whether the store has the query's answer."""
+
     def without_documents(self, output: type[BaseModel], model: Model | str | None) -> Caller:
         """A caller for short questions on the side, with the same instructions, limits and store."""
 
@@ -197,6 +200,11 @@ class ModelCaller:
 
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         return estimate_queries(self, queries, reply_tokens, warm=warm)
+
+    async def is_stored(self, query: Query) -> bool:
+        scope = RunScope()
+        scope.stopped = _CANCELLED  # So a store that fails is not waited for.
+        return isinstance(await self.recall(query, scope), QueryResult)
 
     async def ask_each(self, queries: Sequence[Query], scope: RunScope, then: OnAnswer) -> None:
         async def answer(query: Query) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..types.estimate import USUAL_PACK, Estimate
-from ..types.policy import lowest_budget
+from ..types.policy import lowest_budget, most_calls
 from ..types.query import Query
 from ..types.text import count_bytes
 from .batches.transport import BatchTransport
@@ -21,6 +21,8 @@ from .warmup import LEAST_CACHED as LEAST_CACHED
 if TYPE_CHECKING:
     from .caller import ModelCaller
 
+_LATENCY, _READ_A_SECOND, _WRITTEN_A_SECOND = 0.4, 10_000, 60
+_LONGEST_TO_MEAN = 4
 _PACK_WORDING = 30
 _PACK_ENTRY = 7
 """Tokens that labelling one question adds to a pack's tail, and again to its reply."""
@@ -35,7 +37,7 @@ def estimate_queries(caller: ModelCaller, queries: Sequence[Query], reply_tokens
     if isinstance(caller.transport, BatchTransport) and not warm:
         caller.transport.estimated_calls = (packed if pack > 1 else single).calls
     return replace(
-        packed if pack > 1 else single,
+        _timed(caller, packed if pack > 1 else single, warm=warm),
         packing_saves=None if single.cost is None or packed.cost is None else single.cost - packed.cost,
         pack=pack,
         budget=lowest_budget(limits.budget_left for limits in caller.settings.limits),
@@ -43,8 +45,29 @@ def estimate_queries(caller: ModelCaller, queries: Sequence[Query], reply_tokens
     )
 
 
+def _timed(caller: ModelCaller, estimate: Estimate, *, warm: bool) -> Estimate:
+    """The calls go in waves of the session's width, after the one that fills the cache."""
+    if not estimate.calls:
+        return estimate
+    if caller.settings.delivery != "live":
+        return replace(estimate, seconds=None)
+    reading = (estimate.input_tokens - estimate.cache_hit_tokens) / _READ_A_SECOND
+    writing = estimate.output_tokens / _WRITTEN_A_SECOND
+    busy = estimate.calls * _LATENCY + reading + writing
+    width = most_calls(caller.policy) if estimate.cache_hit_tokens else caller.settings.concurrency
+    # The longest of several replies sets the wait.
+    longest = _LATENCY + writing / estimate.calls * min(_LONGEST_TO_MEAN, estimate.calls**0.5)
+    seconds = max(longest, busy / width)
+    if caller.gate and not warm:
+        seconds += _LATENCY + caller.prefix.ratio.tokens_in(caller.prefix.bytes) / _READ_A_SECOND
+        seconds += writing / estimate.calls if caller.waits_for_first_reply and estimate.calls > 1 else 0
+    return replace(estimate, seconds=seconds, busy_seconds=busy)
+
+
 def _assumptions(caller: ModelCaller) -> tuple[str, ...]:
-    assumptions = [f"{caller.prefix.ratio.current:.2g} bytes a token", "nothing is cached or stored yet"]
+    assumptions = [f"{caller.prefix.ratio.current:.2g} bytes a token", "nothing is cached yet"]
+    if caller.settings.delivery == "live":
+        assumptions.append(f"a call writes {_WRITTEN_A_SECOND} tokens a second")
     if caller.transport.cache_use == "rewritten":
         assumptions.append("no cache marker is sent, so every call pays for a cache write")
     elif caller.transport.cache_use == "unused":

@@ -65,6 +65,9 @@ class PackingCaller:
     def estimate(self, queries: Sequence[Query], reply_tokens: int, *, warm: bool = False) -> Estimate:
         return self._inner.estimate(queries, reply_tokens, warm=warm)
 
+    async def is_stored(self, query: Query) -> bool:
+        return await self._inner.is_stored(query)
+
     async def ask(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
         return await self._inner.ask(query, scope)
 

@@ -56,6 +56,7 @@ class Prefix:
         self.documents = documents
         self.ratio = ratio or TokenRatio()
         self._own_instructions = self.instructions = clean_text(instructions)
+        self.has_short_quotes = short_quotes
         if short_quotes:
             self.instructions = f"{self.instructions}\n\n{INSTRUCTION}".lstrip()
         self.outputs = tuple(outputs)

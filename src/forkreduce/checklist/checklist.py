@@ -19,9 +19,11 @@ from ..plan.plan import Plan
 from ..results.corpus import CorpusResult
 from ..session import Options, Session
 from ..types.errors import require_argument
+from ..types.estimate import Estimate
 from ..types.policy import Policy
 from ..types.text import counted
 from .conditions import conditions_of
+from .estimating import MEAN_ANSWER_TOKENS, estimate_ways
 from .inputs import documents_at
 from .questions import MAX_QUESTIONS, OUTPUTS, Answer, ListAnswer, Question, Summary, with_ids
 from .reading import read_checklist
@@ -108,6 +110,19 @@ class Checklist:
             options: The other options of `build`. Your `instructions` follow the review's own.
         """
         return await self.corpus(model, paths, **options).run(self.recipe, progress=progress, **self.across)
+
+    def estimate(self, model: Model | str, paths: Paths, **options: Unpack[Options]) -> list[tuple[Options, Estimate]]:
+        """Dollars and time for the review as these options give it, and then for each other `delivery` and `pack`.
+
+        Each estimate comes with those two options. No model call is made.
+        """
+        documents, model = self.find_documents(paths), resolve_model(model)
+
+        def estimate(options: Options) -> Estimate:
+            corpus = self.corpus(model, documents, **options)
+            return corpus.estimate(self.recipe, reduce=self.across.get("reduce"), answer_tokens=MEAN_ANSWER_TOKENS)
+
+        return estimate_ways(estimate, options)
 
     def corpus(self, model: Model | str, paths: Paths, **options: Unpack[Options]) -> Corpus:
         """The corpus that `run` uses. Pass `recipe` to its `estimate`, `stream` or `run_sync`."""

@@ -128,6 +128,14 @@ job_options = _options(
     ),
     click.option("--partial", is_flag=True, hidden=True, expose_value=False),
 )
+place_options = _options(
+    click.option(
+        "--out", "-o", type=_PATH, default="review", help="The folder for the page, the tables and the store."
+    ),
+    click.option(
+        "--store", metavar="PATH_OR_URL", help="Where paid replies are kept.  [default: calls.db in that folder]"
+    ),
+)
 queue_option = click.option("--task-queue", metavar="NAME", default="forkreduce", help="The workers' task queue.")
 
 
@@ -150,8 +158,7 @@ def forkreduce() -> None:
 
 @forkreduce.command()
 @job_options
-@click.option("--out", "-o", type=_PATH, default="review", help="The folder for the page, the tables and the store.")
-@click.option("--store", metavar="PATH_OR_URL", help="Where paid replies are kept.  [default: calls.db in that folder]")
+@place_options
 @click.option("--temporal", metavar="HOST:PORT", help="Run on the workers of this server. It needs their --store.")
 @queue_option
 def run(out: Path, store: str | None, temporal: str | None, task_queue: str, **options: Any) -> int:
@@ -200,13 +207,14 @@ def worker(temporal: str, store: str, task_queue: str, **options: Any) -> int:
 
 @forkreduce.command()
 @job_options
-def estimate(**options: Any) -> int:
-    """Show what a run would cost. No model is called."""
+@place_options
+def estimate(out: Path, store: str | None, **options: Any) -> int:
+    """Show the cost and the time of each way to run the review, less what is stored. No model is called."""
     _require(options, "model")
     from .estimating import show_estimate
     from .job import Job
 
-    return COMPLETE if show_estimate(Job(**options)) else INCOMPLETE
+    return COMPLETE if show_estimate(Job(**options), out, store) else INCOMPLETE
 
 
 def dispatch(arguments: Sequence[str] | None) -> int:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from ..calls.scope import Listener, RunScope
-from ..calls.waiting import require_no_loop
+from ..calls.waiting import require_no_loop, run_blocking
 from ..citations.claim_check import ClaimCheck
 from ..citations.second_look import SecondLook
 from ..results.run import RunResult
@@ -133,10 +133,10 @@ class Plan(Generic[T, R]):
         return self._with(follow_up=fn, max_rounds=max_rounds)
 
     def estimate(self, *, answer_tokens: int = 150) -> Estimate:
-        """Calls, tokens and dollars, for answers of this length. No model call is made."""
+        """Calls, tokens, dollars and time, for answers of this length, less what is stored. No model call is made."""
         self.validate()
         require_count("answer_tokens", answer_tokens)
-        return estimate_plan(self.session.caller, self.steps, self.queries, answer_tokens)
+        return run_blocking(estimate_plan(self.session.caller, self.steps, self.queries, answer_tokens))
 
     async def run(self, *, strict: bool = False, progress: bool = False) -> RunResult[T, R]:
         """Run the plan. With `strict`, the first failure cancels the rest and raises `RunError`."""

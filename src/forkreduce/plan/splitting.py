@@ -69,6 +69,10 @@ class SplittingCaller:
         total = sum((estimate_reduce(self, _combining(query), answers, reply_tokens) for query in plain), total)
         return total.assuming("a question is asked of each part of a split document, and then combined")
 
+    async def is_stored(self, query: Query) -> bool:
+        callers = self._parts if _needs_text(query) else [self._bare]
+        return all([await caller.is_stored(query) for caller in callers])
+
     async def ask(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
         if not _needs_text(query):
             return await self._bare.ask(query, scope)

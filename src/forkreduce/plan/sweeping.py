@@ -70,6 +70,15 @@ class SweepingCaller:
             total += part.estimate(asked, part.prefix.ratio.tokens_in(int(characters)), warm=warm or bool(others))
         return total.assuming("a sweep takes one call for each stretch, and its list is half as long as the text")
 
+    async def is_stored(self, query: Query) -> bool:
+        if not query.sweep:
+            return await self._inner.is_stored(query)
+        places = Places(self.prefix.documents, ())
+        asked = [
+            (part, _query_for(query, each, places)) for part in self._parts for each in _stretches_of(part, places)
+        ]
+        return all([await part.is_stored(stretch) for part, stretch in asked])
+
     async def ask(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
         if not query.sweep:
             return await self._inner.ask(query, scope)

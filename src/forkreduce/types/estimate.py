@@ -30,6 +30,12 @@ class Estimate:
     budget: Budget | None = field(default=None, repr=False)
     """What is left of the session's limits."""
     assumptions: tuple[str, ...] = field(default=(), repr=False)
+    seconds: float | None = 0.0
+    """The wait, at a usual speed. It is None for flex and batches, which the provider serves when it has room."""
+    stored: int = 0
+    """The queries that are left out because the store has their replies."""
+    busy_seconds: float = field(default=0.0, repr=False)
+    """The time of all the calls together, as if they went one by one."""
 
     @property
     def exceeds(self) -> list[str]:
@@ -54,10 +60,18 @@ class Estimate:
             packing_saves=_total(self.packing_saves, other.packing_saves),
             pack=max(self.pack, other.pack),
             budget=self.budget or other.budget,
+            seconds=_total(self.seconds, other.seconds),
+            stored=self.stored + other.stored,
+            busy_seconds=self.busy_seconds + other.busy_seconds,
         ).assuming(*self.assumptions, *other.assumptions)
 
     def __radd__(self, start: int) -> Estimate:
         return self if start == 0 else NotImplemented
+
+    def beside(self, other: Estimate) -> Estimate:
+        """The sum, for work that runs at the same time."""
+        total = self + other
+        return total if total.seconds is None else replace(total, seconds=max(self.seconds or 0, other.seconds or 0))
 
     def assuming(self, *assumptions: str) -> Estimate:
         return replace(self, assumptions=tuple(dict.fromkeys([*self.assumptions, *assumptions])))
