@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import io
+import sys
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,8 +68,9 @@ def command(model, blocks, questions, *, contract, arguments, sections=True):
                 (*row, f"Section {n // SECTION + 1}" if sections else "") for n, row in enumerate(questions.items())
             ]
             csv.writer(file).writerows([("id", "question", "section"), *rows])
+        sys.argv[1:] = ["run", contract, "-q", str(checklist), "-o", str(out), *arguments]
         with redirect_stdout(io.StringIO()) as said, redirect_stderr(said):
-            code = cli.main(["run", contract, "-q", str(checklist), "-o", str(out), *arguments])
+            code = cli.main()
         if code:
             raise SystemExit(said.getvalue())
         with (out / "answers.csv").open(encoding="utf-8-sig", newline="") as file:
