@@ -21,7 +21,7 @@ from forkreduce import (
 from forkreduce.checklist import Checklist, Question
 from forkreduce.stores import MemoryStore
 from simulator import Drop, Prices, Status
-from tests.support import Answer, Claim
+from tests.support import Answer, Claim, Claims
 
 QUICK = Policy(retry_backoff=0.01)
 BOTH = pytest.mark.parametrize("cache", ["markers", "breakpoints"])
@@ -41,7 +41,7 @@ def session_on(sim, cache="markers", delivery="batch", documents=None, **options
     sim.prices = Prices.listed(model.model_name)
     sim.bytes_per_token = 3.4 if cache == "markers" else 4  # As the estimate assumes.
     options = {"policy": QUICK, "store": MemoryStore(), **options}
-    return build(model, documents=documents or blocks(), outputs=[Answer, Claim], delivery=delivery, **options)
+    return build(model, documents=documents or blocks(), outputs=[Answer, Claim, Claims], delivery=delivery, **options)
 
 
 def sizes(sim):
@@ -243,7 +243,17 @@ async def test_a_repair_leaves_out_documents_that_are_not_cached(sim):
         result = await plan.check(CitationCheck(), repair=CitationRepair()).run()
         assert (result.complete, result.answers["q1"].output.quote) == (True, quote)
     answer, repair = sim.requests
+    assert [tool["name"] for tool in repair.body["tools"]] == ["Claim"]
     assert repair.usage.input_tokens < answer.usage.input_tokens / 10
+
+
+async def test_a_sweep_finds_the_same_items_in_batches(sim):
+    query = Query("List who pays for the heating.", Claims, sweep="items")
+    live = await session_on(sim, delivery="live").ask(query)
+    sim.reset()
+    batched = await session_on(sim).ask(query)
+    assert batched.output.items == live.output.items != []
+    assert all(request.batch for request in sim.requests)
 
 
 @pytest.mark.parametrize("options", [{}, {"pack": 3}, {"policy": Policy(context_limit=14_000)}])

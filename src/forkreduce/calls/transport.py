@@ -185,11 +185,18 @@ class LiveTransport:
         """The same request, for a batch. It gets its id there."""
         settings = self._settings.copy()
         settings.pop("timeout", None)
+        parameters = self._parameters(query)
+        if parameters.output_tools and not self._prefix.is_shared_by(query):
+            # Every tool is sent only to keep the prefix the same, and this request does not start with the prefix.
+            replies = [message for message in query.history or () if isinstance(message, ModelResponse)]
+            needed = {call.tool_name for reply in replies for call in reply.tool_calls}
+            needed.add(self._prefix.schemas[query.output].name)
+            parameters.output_tools = [tool for tool in parameters.output_tools if tool.name in needed]
         return BatchRequest(
             custom_id="request",
             messages=self._messages(query),
             model_settings=settings,
-            model_request_parameters=self._parameters(query),
+            model_request_parameters=parameters,
         )
 
     async def send(self, query: Query, on_first_token: OnFirstToken | None) -> Reply:

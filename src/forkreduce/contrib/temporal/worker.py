@@ -13,6 +13,7 @@ from pydantic_ai.usage import RunUsage
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from ...calls.ledger import Ledger, Outcome, Spend
 from ...calls.prefix import digest
 from ...calls.scope import RunScope
 from ...corpus import Recipe, plan_of
@@ -177,7 +178,15 @@ class WorkerRun:
 
     async def _reclaim(self, number: int) -> QueryResult | None:
         """Free the slots of the earlier attempts, and give what they spent as one call. Their replies now replay."""
-        spent = await self._entries.ledger.update(lambda ledger, _: ledger.reclaim(str(number)))
+
+        def reclaim(ledger: Ledger, moment: float) -> Spend:
+            # A request that waits in a batch is not lost. This attempt picks it up, and counts it then.
+            for hold in list(ledger.holds.values()):
+                if hold.owner == str(number) and not hold.is_paced:
+                    ledger.settle(self._factory.settings.policy, Outcome(hold.id), moment)
+            return ledger.reclaim(str(number))
+
+        spent = await self._entries.ledger.update(reclaim)
         if not spent.requests:
             return None
         is_priced = self._factory.bare_transport.pricer.of_tokens(1, 0) is not None
