@@ -69,13 +69,15 @@ def main() -> None:
     parser.add_argument("commit")
     parser.add_argument("data", type=Path, help="the folder that holds cuad-pdf/ and cuad/questions.json")
     parser.add_argument("--files", type=int, default=200)
+    parser.add_argument("--questions", type=Path, help="a checklist, in place of CUAD's 41 questions")
     options = parser.parse_args()
+    questions = options.questions or options.data / "cuad/questions.json"
     print("| Version | Job | Seconds | CPU seconds | Peak memory, MB |\n|---|---|---|---|---|")
     with TemporaryDirectory() as scratch, checked_out(options.commit) as (_, earlier_python):
         room = Path(scratch, "room")
         fill(room, sorted((options.data / "cuad-pdf").glob("*.pdf")), options.files)
         for name, python in ((options.commit, earlier_python), ("This checkout", sys.executable)):
-            review = [python, "-m", "forkreduce", "run", room, "-q", options.data / "cuad/questions.json"]
+            review = [python, "-m", "forkreduce", "run", room, "-q", questions]
             review += ["-m", "offline", "--partial", "-o", Path(scratch, name)]
             for job, command in (("Read", [python, "-c", READ, room]), ("Review", review), ("Rerun", review)):
                 cost = measure(*command)

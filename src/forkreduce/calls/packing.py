@@ -150,13 +150,15 @@ class _Packing:
         Where all the others wait for the first call to finish, the first pack is as small as it can be.
         """
         size = self._caller.settings.pack
+        # With all but the first full, a killed run forms the same packs again, and so finds those that it submitted.
+        is_batch = self._caller.settings.delivery == "batch"
         groups: dict[object, list[Query]] = {}
         for query in queries:
             groups.setdefault(query.output if can_pack(query) else query.id, []).append(query)
         packs: list[Sequence[Query]] = []
         for group in groups.values():
             count = math.ceil(len(group) / size)
-            if not packs and count > 1 and self._caller.waits_for_first_reply:
+            if count > 1 and (is_batch or (not packs and self._caller.waits_for_first_reply)):
                 count -= 1
                 first = len(group) - count * size
                 packs.append(group[:first])
