@@ -24,9 +24,13 @@ from .highlights import Highlights
 from .overview import Overview
 
 
-def render(overview: Overview) -> str:
-    style, script = (files(__package__).joinpath("assets", name).read_text("utf-8") for name in ("page.css", "page.js"))
+def render(overview: Overview, served: bool = False) -> str:
+    """The page. One that is `served` lets a reviewer mark answers, and may call its own server to save them."""
+    style = _joined(["page.css", "marks.css"])
+    script = _joined(["page.js", "marks.js"] if served else ["page.js"])
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+    if served:
+        policy += "connect-src 'self'; "
     return (
         _templates()
         .get_template("page.html")
@@ -39,6 +43,10 @@ def render(overview: Overview) -> str:
             packed=_packed,
         )
     )
+
+
+def _joined(names: Iterable[str]) -> str:
+    return "\n".join(files(__package__).joinpath("assets", name).read_text("utf-8") for name in names)
 
 
 def _document_html(review: Review, number: int) -> Markup:

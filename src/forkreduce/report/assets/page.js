@@ -7,9 +7,13 @@ let gridLink = corpus?.querySelector("tbody a"); // The grid's one tab stop.
 document.body.classList.add("scripted");
 if (gridLink) gridLink.tabIndex = 0;
 
+const announce = (element) => document.dispatchEvent(new CustomEvent("shown", { detail: element }));
+
 function makeCurrent(elements) {
   all(".current").forEach((element) => element.classList.remove("current"));
   elements.forEach((element) => element.classList.add("current"));
+  all("[aria-current]").forEach((element) => element.removeAttribute("aria-current"));
+  elements[0].setAttribute("aria-current", "true");
 }
 
 // A quote lights its marks. A closest passage only outlines its block, as it is no evidence.
@@ -88,7 +92,9 @@ async function unpack(name) {
   if (!packed || document.getElementById(name)) return;
   const bytes = Uint8Array.from(atob(packed.textContent), (character) => character.charCodeAt(0));
   const html = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-  if (location.hash.slice(1).split("-")[0] === name) opened.innerHTML = html; // Escaped when the page was written.
+  if (location.hash.slice(1).split("-")[0] !== name) return;
+  opened.innerHTML = html; // Escaped when the page was written.
+  announce(opened);
 }
 
 async function route() {
@@ -148,4 +154,7 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("input", (event) => applyFilters(event.target.closest(".filters")));
 addEventListener("beforeprint", () => all("details").forEach((details) => (details.open = true)));
 addEventListener("hashchange", route);
-route();
+addEventListener("DOMContentLoaded", () => {
+  announce(document.querySelector("main"));
+  route();
+});
