@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from .. import __version__
 from ..results.corpus import CorpusResult, qualified
 from ..results.items import Item
+from ..results.marking import attach
+from ..results.marks import Mark
 from ..results.reviews import Review, document_review, merge_review, questions_of, review_of
 from ..results.run import RunResult
 from ..results.values import adapter
@@ -33,8 +35,14 @@ class Overview:
     is_corpus: bool
 
     @classmethod
-    def of(cls, result: RunResult | CorpusResult) -> Overview:
-        """The overview of a run or of a corpus."""
+    def of(cls, result: RunResult | CorpusResult, *, marks: Iterable[Mark] = ()) -> Overview:
+        """The overview of a run or of a corpus, with a reviewer's marks on its answers."""
+        overview = cls._unmarked(result)
+        attach(marks, overview.reviews)
+        return overview
+
+    @classmethod
+    def _unmarked(cls, result: RunResult | CorpusResult) -> Overview:
         is_result = isinstance(result, RunResult | CorpusResult)
         require_argument(is_result, f"A report needs a RunResult or a CorpusResult, not {type(result).__name__}.")
         if isinstance(result, RunResult):
@@ -102,6 +110,7 @@ class Overview:
             content.update(
                 ascii([review.name, review.is_amendment, notices, review.answers, findings, sources]).encode()
             )
+            content.update(ascii([review.originals, [item.history for item in review.answers]]).encode())
             content.update(adapter(list[Document]).dump_json(list(review.documents)))
         return content.hexdigest()
 

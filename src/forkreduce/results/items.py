@@ -20,6 +20,7 @@ from .issues import UNMATCHED_QUOTE, fault_reason, issue_of, technical_detail
 from .parts import Part, Quote, output_parts, text_of
 
 if TYPE_CHECKING:
+    from .marks import Mark
     from .run import RunResult
 
 _TITLE_FIELDS = ("title", "topic", "heading", "label")
@@ -77,6 +78,15 @@ class Item:
     """A list's items, whose ids are their numbers. Among them, with no id, stands each stretch that failed."""
     coverage: str = ""
     """Where a list has no items."""
+    history: list[Mark] = field(default_factory=list, repr=False)
+    """Every mark that a person has put on an answer, the oldest first."""
+    result: QueryResult | None = field(default=None, repr=False, compare=False)
+    """What an answer was made from."""
+
+    @property
+    def mark(self) -> Mark | None:
+        """The latest mark, unless it was taken back."""
+        return self.history[-1] if self.history and self.history[-1].decision != "cleared" else None
 
     @cached_property
     def quotes_by_span(self) -> dict[Span, Quote]:

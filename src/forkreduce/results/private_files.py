@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import tempfile
 from collections.abc import Callable, Iterable
@@ -21,6 +22,22 @@ def write_private(path: str | os.PathLike[str], content: Iterable[bytes]) -> Non
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         _replace(target, content)
+    except OSError as error:
+        raise ForkReduceError(f"Cannot save to {path}: {error.strerror}.", code="bad_path") from error
+
+
+def append_private(path: Path, line: bytes) -> None:
+    """Add a line to a file that only its owner can read, and sync it. Several processes may do so at once."""
+    try:
+        with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.seek(max(file.tell() - 1, 0))
+            content = line + b"\n"
+            if file.read(1) not in (b"", b"\n"):  # A crash cut the last line short.
+                content = b"\n" + content
+            # One write keeps the line whole among other writers.
+            if file.write(content) != len(content):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            os.fsync(file.fileno())
     except OSError as error:
         raise ForkReduceError(f"Cannot save to {path}: {error.strerror}.", code="bad_path") from error
 

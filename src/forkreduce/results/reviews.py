@@ -15,6 +15,7 @@ from ..types.text import counted, named_pages, page_list
 from .issues import issue_of, technical_detail
 from .items import Item, Status, answer_item, finding_items, queries_behind
 from .lists import with_entries
+from .marking import text_hash
 from .parts import Quote
 
 if TYPE_CHECKING:
@@ -47,10 +48,25 @@ class Review:
     unread_note: str = ""
     is_amendment: bool = False
     """It is a row of a corpus that seems to hold only amendments, without their contract."""
+    originals: dict[str, str] = field(default_factory=dict)
+    """The address of each original file that the page can link to, by its document's id."""
 
     @cached_property
     def _blocks(self) -> dict[str, Block]:
         return {block.block_id: block for document in self.documents for block in document.blocks}
+
+    @cached_property
+    def text_hash(self) -> str:
+        return text_hash(self.documents)
+
+    def link_of(self, quote: Quote) -> str:
+        """The address of the quote's page in the original file, or "" if there is no such file."""
+        span = quote.spans[0] if quote.spans else None
+        if span is None or not (address := self.originals.get(span.document, "")):
+            return ""
+        is_attached = span.block in self._blocks and "attachment" in self._blocks[span.block].meta
+        has_page = span.page and address.lower().endswith(".pdf") and not is_attached
+        return f"{address}#page={span.page}" if has_page else address
 
     @cached_property
     def notes(self) -> list[str]:
@@ -140,6 +156,7 @@ def _items(result: RunResult, name: str) -> Review:
     for key, answer in result.answers.items():
         item = answer_item(result, answer, is_fully_read=is_fully_read)
         answers[key] = with_entries(item, answer, result)
+        answers[key].result = answer
     for key in answers.keys() & queries_behind(result, result.report.uncovered if result.report else []):
         answers[key].is_uncovered = True
     return Review(name or _name(documents), [], documents, list(answers.values()), finding_items(result, answers))
