@@ -220,7 +220,7 @@ def test_one_signal_keeps_the_call_in_flight_and_a_second_does_not_wait(sim, sto
         assert process.wait() == 130
     holding.released.set()
     kept = 3 if is_repeated else 4
-    assert column("status") == ["Quote verified"] * kept + ["Failed"] * (12 - kept)
+    assert column("status") == ["Quote verified"] * kept + ["Not reviewed"] * (12 - kept)
     assert run(*job) == 0
     assert len(sim.requests) == 4 + (12 - kept) + 1
     assert not list(OUT.glob("earlier-*"))

@@ -254,18 +254,23 @@ class ModelCaller:
         """Follow the stored attempts to a result, or to what must be sent next. A failed query starts afresh."""
         attempt = query
         will_be_halved = isinstance(query, BatchQuery) and query.can_be_halved
+        receipts: dict[str, float | None] = {}
+        unanswered = query
         for tries in itertools.count():
             reply = await self.replies.get(attempt, scope)
             if reply is None:
-                return attempt if tries <= self.policy.retries else query
-            result = self.result_of(attempt, reply)
+                unanswered = attempt if tries <= self.policy.retries else query
+                break
+            receipts |= reply.receipts
+            result = self.result_of(attempt, replace(reply, receipts=receipts))
             if result.failure is None or (will_be_halved and result.failure.code in TOO_LARGE):
                 scope.emit(CallFinished(result))
                 return result
             if result.failure.kind != FailureKind.VALIDATION:
                 break
             attempt = retry_of(attempt, result)
-        return query
+        self.replies.carry(unanswered, receipts)
+        return unanswered
 
     async def _execute(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
         """Wait for the warm-up, and hand the query to the executor. A stop cuts either short."""
@@ -355,6 +360,7 @@ class ModelCaller:
         pending.is_sending = not sender.can_be_left
         try:
             reply = await sender.send(query, self._on_first_token(query, gate))
+            reply = self.replies.with_receipts(query, reply)
             pending.is_sending = True
             with self.settings.arrivals.expected():
                 await self.replies.keep(query, reply)
@@ -459,6 +465,7 @@ class ModelCaller:
             elapsed_ms=reply.elapsed_ms,
             replayed=reply.replayed,
             query=query,
+            receipts=reply.receipts,
         )
 
     def unsent(self, query: Query[T], cause: Failure) -> QueryResult[T]:

@@ -97,6 +97,9 @@ class _Packing:
             else:
                 missing.append(query)
         stored_packs = await self._half_unpacked(queries, {query.id for query in missing})
+        for query in missing:
+            if query.id in stored_packs:
+                self._caller.replies.carry(query, stored_packs[query.id].receipts)
         unpacking = [self._unpack(query, stored_packs[query.id]) for query in missing if query.id in stored_packs]
         packs = self._packs_of([query for query in missing if query.id not in stored_packs])
         await self._scope.gather([*map(self._then, replayed), *unpacking, *map(self._ask, packs)])
@@ -119,6 +122,7 @@ class _Packing:
         pack = await self._caller.ask(self._pack_query(queries), scope)
         for query, share in zip(queries, _shares(pack, len(queries)), strict=True):
             self._shares.setdefault(query.id, []).append(share)
+            self._caller.replies.carry(query, pack.receipts)
         failure = pack.failure
         if failure and (scope.stopped or failure.kind in (FailureKind.TRANSPORT, FailureKind.BUDGET)):
             await scope.gather(self._deliver(self._caller.unsent(query, failure)) for query in queries)
@@ -134,6 +138,7 @@ class _Packing:
         own = [entry for entry in answers if isinstance(entry, dict) and entry.get("id") == query.id]
         if len(own) == 1:
             reply = Reply(self._caller.prefix.response(query, json.dumps(own[0].get("output"))), replayed=True)
+            reply = self._caller.replies.with_receipts(query, reply)
             result = self._caller.result_of(query, reply)
             if result.failure is None:
                 await self._caller.replies.keep(query, reply)

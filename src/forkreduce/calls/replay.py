@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import json
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import cast
+from uuid import uuid4
 
 from pydantic_ai.messages import ModelResponse
 
@@ -45,6 +47,7 @@ class StoredReplies:
         self._old_owners: list[tuple[str, str]] | None = None
         self._has_noted_prefix = False
         self._older = self
+        self._carried: dict[str, dict[str, float | None]] = {}
 
     def follow(self, other: StoredReplies) -> None:
         """Version 0.1.0 sent every query with the documents, so its replies are looked for under the other's prefix."""
@@ -109,6 +112,18 @@ class StoredReplies:
         names = dict.fromkeys("/".join(parts[start:]) for start in (0, -1, -2))
         return [self._prefix.hash_under(name, whole_quotes=True) for name in names]
 
+    def carry(self, query: Query, receipts: dict[str, float | None]) -> None:
+        """Have the query's next reply keep these receipts too, as no later run would come across their replies."""
+        if self.store is not None and receipts:
+            self._carried.setdefault(self.key(query), {}).update(receipts)
+
+    def with_receipts(self, query: Query, reply: Reply) -> Reply:
+        """The reply with the receipts that were carried for it and, if it has just been paid for, its own."""
+        receipts = dict(self._carried.get(self.key(query), {})) if self._carried else {}
+        if reply.response and not reply.replayed:
+            receipts[uuid4().hex[:16]] = _cost_of(reply.response)
+        return replace(reply, receipts=receipts)
+
     async def keep(self, query: Query, reply: Reply) -> None:
         """Store a reply. It is paid for, so the write finishes even if the run is cancelled, and never raises."""
         # A batch that overflowed is halved. The next run should go straight to the halves.
@@ -128,6 +143,7 @@ class StoredReplies:
     async def _record(self, store: Store, query: Query, reply: Reply) -> None:
         """What the store refuses stays in the backlog."""
         key = self.key(query)
+        self._carried.pop(key, None)
         with suppress(Exception):
             self._backlog.entries[key] = self._entry(query, reply)
             await self._backlog.write(store, key)
@@ -143,6 +159,7 @@ class StoredReplies:
                 "tail": self._prefix.tail(query),
                 "response": dump_messages([reply.response])[0] if reply.response else None,
                 "failure": dump_failure(reply.failure),
+                "receipts": reply.receipts,
             }
         )
 
@@ -162,6 +179,10 @@ class StoredReplies:
             self._has_noted_prefix = False
 
 
+def _cost_of(response: ModelResponse) -> float | None:
+    return None if response.usage.cost is None else float(response.usage.cost)
+
+
 def _reply_in(key: str, payload: bytes) -> Reply:
     try:
         entry = json.loads(payload)
@@ -170,7 +191,10 @@ def _reply_in(key: str, payload: bytes) -> Reply:
             raise ForkReduceError(message, code="bad_store")
         if entry["response"] is None:
             return Reply(failure=adapter(Failure).validate_python(entry["failure"]), replayed=True)
-        return Reply(cast(ModelResponse, load_messages([entry["response"]])[0]), replayed=True)
+        response = cast(ModelResponse, load_messages([entry["response"]])[0])
+        # Version 0.1.0 kept no receipts.
+        receipts = entry.get("receipts", {key: _cost_of(response)})
+        return Reply(response, replayed=True, receipts=adapter(dict[str, float | None]).validate_python(receipts))
     except (ValueError, LookupError, TypeError):
         message = f"The store's entry {key} is damaged. Delete it, and that call is paid for again."
         raise ForkReduceError(message, code="bad_store") from None

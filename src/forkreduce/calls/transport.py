@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Protocol, cast
 
@@ -74,6 +74,8 @@ class Reply:
     elapsed_ms: float = 0.0
     replayed: bool = False
     """It came from the store, and no request was sent."""
+    receipts: dict[str, float | None] = field(default_factory=dict)
+    """What was paid for it and for the replies that led to it, as in `QueryResult.receipts`."""
 
 
 class Sender(Protocol):

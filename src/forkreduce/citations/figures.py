@@ -140,6 +140,11 @@ class Number:
         factor, unit = _SMALLER_UNITS.get(self.unit or "", (1, self.unit))
         return self.value * factor, unit
 
+    @property
+    def currency_names(self) -> list[str]:
+        """Its currency as written, such as "$" and "CAD"."""
+        return re.findall(rf"(?i)(?<![^\W\d])(?:{_ANY_CURRENCY})(?![^\W\d])", self.text)
+
 
 Figure = Number | Date
 
@@ -186,6 +191,11 @@ def figures_given(text: str) -> tuple[Figure, ...]:
     if re.search(r"(?i)\b(?<!and )(?<!and a )(?<!and one )half\b", text):
         spellings["50%"] = None
     return tuple(figure for spelling in spellings for figure in _figures(spelling, is_claim=False))
+
+
+def units_named(text: str) -> set[str]:
+    """The units that the text mentions, with or without a number."""
+    return {unit for unit, names in _UNITS.items() if re.search(rf"(?i)(?<![^\W\d])(?:{names})(?![^\W\d])", text)}
 
 
 def is_reference(text: str) -> bool:

@@ -21,7 +21,7 @@ from ..types.errors import require_argument
 from ..types.estimate import cost_text
 from ..types.text import counted, some_of
 from ..types.usage import UsageSummary
-from .spending import cost_without_cache
+from .spending import cost_without_cache, whole_cost
 
 
 @dataclass
@@ -74,6 +74,8 @@ class Overview:
         usage = self.usage
         requests = counted(usage.requests, "request")
         line = f"{requests} to {self.model_name}, {usage.replayed:,} replayed, {cost_text(usage.cost)}."
+        if usage.replayed and self.whole_cost:
+            line += f" Over all its runs, the review cost {cost_text(self.whole_cost)}."
         return " ".join([line, *usage.doubts])
 
     @property
@@ -116,7 +118,16 @@ class Overview:
 
     @cached_property
     def cost_without_cache(self) -> float | None:
-        return cost_without_cache([self.result] if isinstance(self.result, RunResult) else self.result.runs)
+        return cost_without_cache(self._runs)
+
+    @cached_property
+    def whole_cost(self) -> float | None:
+        """Dollars paid for the review over all its runs, so also for replayed answers. None if a price is unknown."""
+        return whole_cost(self._runs)
+
+    @property
+    def _runs(self) -> list[RunResult]:
+        return [self.result] if isinstance(self.result, RunResult) else self.result.runs
 
     @property
     def is_stand_in(self) -> bool:

@@ -1,4 +1,4 @@
-"""What caching saved."""
+"""What a review cost over all its runs, and what caching saved."""
 
 from __future__ import annotations
 
@@ -12,6 +12,19 @@ from ..results.run import RunResult
 
 _ROUNDING = RequestUsage(input_tokens=3, output_tokens=1)
 """The most that rounding a mean request can be off by."""
+
+
+def whole_cost(results: Iterable[RunResult]) -> float | None:
+    """Dollars paid for the replies behind these results, each once and in whichever run. None if any is unknown."""
+    receipts: dict[str, float | None] = {}
+    older: list[float | None] = []
+    for result in results:
+        own = {name: cost for call in result.results for name, cost in call.receipts.items()}
+        receipts |= own
+        if not own:  # A result that version 0.1.0 saved knows only its own run's bill.
+            older.append(None if result.usage.replayed else result.usage.cost)
+    costs = [*receipts.values(), *older]
+    return None if None in costs else round(math.fsum(filter(None, costs)), 12)
 
 
 def cost_without_cache(results: Iterable[RunResult]) -> float | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from ..types.checks import UNMATCHED, CheckFailure
-from ..types.failures import Failure, FailureKind, Issue
+from ..types.failures import TOO_LARGE, Failure, FailureKind, Issue
 from ..types.reports import FAILED_INPUT, UNVERIFIED_INPUT
 from ..types.text import named_pages
 
@@ -62,6 +62,19 @@ def issue_of(failure: Failure, stage: Literal["read", "ask", "run"]) -> Issue:
         return Issue(failure.code, failure.message, stage="read", reason=reason)
     reason = _BY_CODE.get(failure.code) or _BY_KIND.get(failure.kind, "The request was refused or ended in an error.")
     return Issue(failure.code, failure.message, failure.query_id, stage=stage, reason=reason)
+
+
+def was_stopped(failure: Failure) -> bool:
+    """Whether the run's end, and nothing about the question itself, left a question without an answer."""
+    return failure.code in STOP_REASONS or (failure.attempts == 0 and failure.code not in TOO_LARGE)
+
+
+def gap_reason(failure: Failure) -> str:
+    """Why a question has no answer, in a reader's words."""
+    if failure.code in STOP_REASONS or not was_stopped(failure):
+        return issue_of(failure, "ask").reason
+    cause = "the model could not be reached" if failure.kind is FailureKind.TRANSPORT else "of an error"
+    return f"The run stopped before this was asked, because {cause}."
 
 
 def technical_detail(issue: Issue) -> str:

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 
 from ..types.checks import CONFIRMED, FIGURES_CHECKED, WORKED_OUT, CheckFailure
 from ..types.documents import DocumentIndex, Span
-from ..types.failures import Issue
+from ..types.failures import Failure
 from ..types.outputs import cited_ids
 from ..types.query import QueryResult
 from ..types.walk import Steps, entries, fields_of, is_within, path_of
-from .issues import UNMATCHED_QUOTE, fault_reason, issue_of, technical_detail
+from .amounts import is_number, number_text, with_unit
+from .issues import UNMATCHED_QUOTE, fault_reason, gap_reason, issue_of, technical_detail, was_stopped
 from .parts import Part, Quote, output_parts, text_of
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .run import RunResult
 
 _TITLE_FIELDS = ("title", "topic", "heading", "label")
+_UNIT_FIELDS = ("unit", "currency", "detail")
 
 
 class Status(StrEnum):
@@ -68,6 +70,7 @@ class Item:
     evidence: list[Quote] = field(default_factory=list)
     """Those answers' verified quotes."""
     is_uncovered: bool = False
+    """A summary was written, and leaves it out."""
     found_nothing: bool = False
     checks: Mapping[str, str] = field(default_factory=dict)
     """The notes of an answer's checks."""
@@ -107,17 +110,34 @@ class Item:
 
     @property
     def needs_attention(self) -> bool:
-        return self.status.needs_attention or self.is_uncovered
+        return bool(self.attention)
 
     @property
-    def gist(self) -> str:
-        """What a cell of the grid shows."""
-        quotes = self.verified_quotes if self.status is Status.VERIFIED else []
-        return text_of(self.value) or self.text() or (quotes[0].text if quotes else "")
+    def attention(self) -> str:
+        """Why a reader must look at it, in short. It is empty for a sound one, and once a reviewer has settled it."""
+        if mark := self.mark:
+            if mark.is_stale:
+                return f"It has changed since {mark.name} marked it."
+            return "" if mark.settles else f"Flagged by {mark.name}."
+        if self.status is Status.PARTLY_READ:
+            return "Nothing was found, but part of the document was not read."
+        if self.status.needs_attention:
+            return self.note or f"{self.status}."
+        return "Left out of the summary." if self.is_uncovered else ""
 
-    def text(self, *, without: str = "") -> str:
+    @cached_property
+    def gist(self) -> str:
+        """The whole answer in a few words, and a number with its unit."""
+        if is_number(self.value):
+            detail = " ".join(line.text for line in self.parts[0].lines if line.name in _UNIT_FIELDS)
+            return with_unit(self.value, self.title, detail, [quote.text for quote in self.verified_quotes])
+        quotes = self.verified_quotes if self.status is Status.VERIFIED else []
+        return text_of(self.value) or self.text(separators=True) or (quotes[0].text if quotes else "")
+
+    def text(self, *, without: str = "", separators: bool = False) -> str:
+        """Its fields, one a line."""
         return "\n".join(
-            ": ".join(filter(None, (part.heading, line.label, line.text)))
+            ": ".join(filter(None, (part.heading, line.label, line.text if separators else line.digits or line.text)))
             for part in self.parts
             for line in part.lines
             if part.steps or line.name != without
@@ -146,12 +166,16 @@ def answer_item(result: RunResult, answer: QueryResult, *, is_fully_read: bool) 
     section = text_of(query.meta.get("section")) if query else ""
     if answer.skipped:
         return Item(answer.query_id, question, Status.NOT_APPLICABLE, section=section)
-    if answer.failure or answer.output is None:
-        issue = issue_of(answer.failure, "ask") if answer.failure else Issue("", "")
-        detail = technical_detail(issue)
-        return Item(answer.query_id, question, Status.FAILED, note=issue.reason, technical=detail, section=section)
+    if failure := answer.failure:
+        note, detail = gap_reason(failure), technical_detail(issue_of(failure, "ask"))
+        return Item(answer.query_id, question, gap_status(failure), note=note, technical=detail, section=section)
+    if answer.output is None:
+        return Item(answer.query_id, question, Status.FAILED, section=section)
     parts = list(output_parts(answer.output, answer.spans, answer.check_failures, result))
     item = Item(answer.query_id, question, Status.UNQUOTED, parts, value=fields_of(answer.output).get("answer"))
+    if is_number(item.value):  # Only the question tells an amount from a registration number.
+        shown = number_text(item.value, question)
+        parts[0].lines[:] = [line._replace(text=shown) if line.name == "answer" else line for line in parts[0].lines]
     found = fields_of(answer.output).get("found")
     item.checks, item.section = answer.notes, section
     item.found_nothing = found is False or (found is not True and not any(part.lines or part.quotes for part in parts))
@@ -164,6 +188,10 @@ def answer_item(result: RunResult, answer: QueryResult, *, is_fully_read: bool) 
     elif item.quotes:
         item.status = Status.VERIFIED
     return item
+
+
+def gap_status(failure: Failure | None) -> Status:
+    return Status.NOT_REVIEWED if failure and was_stopped(failure) else Status.FAILED
 
 
 def doubt_of(item: Item, faults: Sequence[CheckFailure]) -> str:

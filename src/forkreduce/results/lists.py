@@ -12,8 +12,8 @@ from ..types.documents import DocumentIndex
 from ..types.query import QueryResult
 from ..types.text import counted, page_ranges
 from ..types.walk import fields_of, is_within
-from .issues import fault_reason, issue_of
-from .items import Item, Status, doubt_of
+from .issues import fault_reason, gap_reason
+from .items import Item, Status, doubt_of, gap_status
 from .parts import Line, Part, text_of
 
 if TYPE_CHECKING:
@@ -93,8 +93,8 @@ def _in_order(
     def gap_entry(gap: CheckFailure) -> Item:
         around = (each for each in answer.stretches if numbers[each.last] >= numbers[gap.block_id])
         failure = next((stretch.failure for stretch in around if stretch.failure), None)
-        cause = issue_of(failure, "ask").reason if failure else ""
-        return Item("", "", Status.FAILED, note=f"{fault_reason(gap)} {cause}".strip())
+        cause = gap_reason(failure) if failure else ""
+        return Item("", "", gap_status(failure), note=f"{fault_reason(gap)} {cause}".strip())
 
     for entry, block in zip(entries, blocks, strict=True):
         while waiting and numbers[waiting[-1].block_id] < numbers.get(block, -1):

@@ -13,6 +13,7 @@ from ..types.citations import Cited, citations_in
 from ..types.documents import DocumentIndex, Span
 from ..types.sentences import Surroundings, sentence_around
 from ..types.walk import Steps, fields_of, path_of, with_fields
+from .amounts import is_number, number_text
 
 if TYPE_CHECKING:
     from .run import RunResult
@@ -26,6 +27,8 @@ class Line(NamedTuple):
 
     name: str
     text: str
+    digits: str = ""
+    """A number without the separators that `text` has, for the tables."""
 
     @property
     def label(self) -> str:
@@ -96,10 +99,16 @@ def output_parts(
         shown_elsewhere = {"source_ids", *(name for cited in own for name in (cited.fields.quote, cited.fields.block))}
         if not steps and isinstance(fields.get("found"), bool):
             shown_elsewhere.add("found")
-        lines = [
-            Line(str(name), text_of(value).strip()) for name, value in fields.items() if name not in shown_elsewhere
-        ]
+        lines = [_line(str(name), value) for name, value in fields.items() if name not in shown_elsewhere]
         yield Part(steps, [line for line in lines if line.text], quotes)
+
+
+def _line(name: str, value: object) -> Line:
+    if is_number(value):
+        return Line(name, number_text(value, name), text_of(value))
+    if isinstance(value, list | tuple) and all(map(is_number, value)):
+        return Line(name, "; ".join(number_text(member, name) for member in value), text_of(value))
+    return Line(name, text_of(value).strip())
 
 
 def text_of(value: object) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ class Notice:
     items: Sequence[Item] = ()
     is_failure: bool = False
     technical: str = ""
+    is_of_summary: bool = False
 
 
 @dataclass
@@ -95,6 +96,13 @@ class Review:
         parts = (self.file_of(quote), place, "read by OCR" if quote.is_ocr else "")
         return ", ".join(dict.fromkeys(filter(None, parts)))
 
+    def places_of(self, quotes: Sequence[Quote]) -> dict[str, list[Quote]]:
+        """The quotes by their place, so that each place is given once."""
+        places: dict[str, list[Quote]] = {}
+        for quote in quotes:
+            places.setdefault(self.place_of(quote), []).append(quote)
+        return places
+
     def pages_of(self, quotes: Sequence[Quote]) -> str:
         """The quotes' pages. Where the review has several files, each file's name comes before its own."""
         by_file: dict[str, set[int]] = {}
@@ -106,6 +114,11 @@ class Review:
     @property
     def has_failure(self) -> bool:
         return any(notice.is_failure for notice in self.notices)
+
+    @property
+    def summary_attention(self) -> str:
+        """Why its summary needs attention, in short. It is empty if the summary is sound, or none was asked for."""
+        return " ".join(dict.fromkeys(f"{notice.title}." for notice in self.notices if notice.is_of_summary))
 
     def unanswered(self, questions: Mapping[str, str]) -> list[Item]:
         """A document that never ran has a gap for every question that the others were asked."""
@@ -157,9 +170,16 @@ def _items(result: RunResult, name: str) -> Review:
         item = answer_item(result, answer, is_fully_read=is_fully_read)
         answers[key] = with_entries(item, answer, result)
         answers[key].result = answer
-    for key in answers.keys() & queries_behind(result, result.report.uncovered if result.report else []):
-        answers[key].is_uncovered = True
+    # A summary that failed says nothing against the answers that it lacks.
+    has_failed = any(issue.stage == "run" and issue.code != "coverage_retries" for issue in result.issues)
+    if result.merged is not None and not has_failed:
+        for key in answers.keys() & _left_out(result):
+            answers[key].is_uncovered = True
     return Review(name or _name(documents), [], documents, list(answers.values()), finding_items(result, answers))
+
+
+def _left_out(result: RunResult) -> set[str]:
+    return set(queries_behind(result, result.report.uncovered if result.report else []))
 
 
 def _name(documents: Sequence[Document]) -> str:
@@ -179,6 +199,7 @@ def _notices(issues: Sequence[Issue], result: RunResult, review: Review) -> Iter
     doubted = {issue.query_id for issue in issues if issue.stage in ("ask", "check")}
     answers = [item for item in review.answers if item.id in doubted]
     yield from _by_cause(answers, Status.FAILED, "question", "not answered")
+    yield from _by_cause(answers, Status.NOT_REVIEWED, "question", "not reviewed")
     yield from _by_cause(answers, Status.UNVERIFIED, "answer", "unverified")
     if issues:
         yield from _merge_gaps(issues, result, review)
@@ -204,15 +225,22 @@ def _by_cause(items: Sequence[Item], status: Status, noun: str, state: str) -> I
         if item.status is status:
             groups.setdefault(item.note, []).append(item)
     for cause, group in groups.items():
-        yield Notice(counted(len(group), noun, state), cause, group, status is Status.FAILED, group[0].technical)
+        yield Notice(
+            counted(len(group), noun, state), cause, group, status is not Status.UNVERIFIED, group[0].technical
+        )
 
 
 def _merge_gaps(issues: Sequence[Issue], result: RunResult, review: Review) -> Iterator[Notice]:
+    return (replace(notice, is_of_summary=True) for notice in _summary_faults(issues, result, review))
+
+
+def _summary_faults(issues: Sequence[Issue], result: RunResult, review: Review) -> Iterator[Notice]:
     unverified = list(_by_cause(review.findings, Status.UNVERIFIED, "finding", "unverified"))
     yield from unverified
     if not (report := result.report):
         return
-    left_out = [item for item in review.answers if item.is_uncovered]
+    missing = _left_out(result)
+    left_out = [item for item in review.answers if item.id in missing]
     if left_out and review.findings:
         reasons = " ".join(dict.fromkeys(reason.reason for reason in report.reasons))
         text = f"The model's reasons: {reasons}" if reasons else "Read these beside the summary."

@@ -115,6 +115,7 @@ class _SavedCall(TypedDict):
     """Version 1 lacks it, and the rest."""
     stretches: NotRequired[list[_SavedStretch]]
     skipped: NotRequired[bool]
+    receipts: NotRequired[dict[str, float | None]]
 
 
 class _SavedRound(TypedDict):

@@ -151,6 +151,8 @@ class QueryResult(Generic[T]):
     """For a sweep, all its stretches in order, so also those that gave nothing."""
     skipped: bool = False
     """`Plan.only_if` ruled it out, so it was not asked."""
+    receipts: dict[str, float | None] = field(default_factory=dict, repr=False, compare=False)
+    """The dollars paid for each reply behind it, in this run or an earlier one. Results that share one share its id."""
 
     @property
     def output_type(self) -> type[Any]:
@@ -187,6 +189,7 @@ class QueryResult(Generic[T]):
             replayed=attempts == 0 and self.replayed,
             warmup_ms=sum(call.warmup_ms for call in calls),
             warmup_cost=sum(call.warmup_cost for call in calls),
+            receipts={name: cost for call in calls for name, cost in call.receipts.items()},
         )
 
 
