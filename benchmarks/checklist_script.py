@@ -10,6 +10,8 @@ from forkreduce.citations.short_quotes import INSTRUCTION
 from simulator import Reply, Request, ToolCall
 from simulator.exchange import compact
 
+from .programs import MERGE
+
 ABSENCE_TOKENS, ANSWER_TOKENS, FINDING_TOKENS, VERDICT_TOKENS = 14, 44, 35, 14
 
 
@@ -26,8 +28,7 @@ class LabelScript:
 
     def __call__(self, request: Request) -> Reply:
         asked = request.tails[0]
-        named = re.findall(r"`(\w+)` tool", request.tail)
-        tool = named[-1] if named else next(iter(request.tools))
+        tool = _tool_for(request)
         fields = request.tools[tool]["properties"].keys()
         if "supported" in fields:
             value, tokens = {"supported": True}, VERDICT_TOKENS
@@ -60,6 +61,15 @@ class LabelScript:
     def _findings(self, ids: list[str]) -> tuple[dict, int]:
         findings = [{"source_ids": [id], "title": "A point", "text": "The contract deals with it."} for id in ids]
         return {"findings": findings}, FINDING_TOKENS * len(ids)
+
+
+def _tool_for(request: Request) -> str:
+    """This library names the tool in each request. The published package offers both of the program's."""
+    if named := re.findall(r"Reply by calling the `(\w+)` tool", request.tail):
+        return named[-1]
+    if len(request.tools) == 1:
+        return next(iter(request.tools))
+    return "Findings" if MERGE in request.tails[0] else "Answer"
 
 
 def shortened(quote: str) -> str:

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from pydantic_ai.models import Model
 from typing_extensions import TypeVar
 
-from .calls.caller import CallSettings
 from .calls.scope import RunScope
+from .calls.settings import CallSettings
 from .calls.waiting import Turns, now, require_no_loop, run_blocking
 from .files.entries import DocumentList, Entry
 from .files.folders import Paths, list_documents

@@ -15,7 +15,7 @@ from typing_extensions import TypedDict, TypeVar
 
 from .calls.batches.queue import BatchQueue
 from .calls.batches.transport import BatchTransport
-from .calls.caller import Caller, CallSettings, ModelCaller
+from .calls.caller import Caller, ModelCaller
 from .calls.delivery import Delivery, patient, require_delivery
 from .calls.executor import Executor, LocalExecutor
 from .calls.limits import Limits
@@ -24,6 +24,7 @@ from .calls.packing import Pack, PackingCaller, pack_size, require_pack
 from .calls.prefix import OutputMode, Prefix
 from .calls.pricing import Pricer
 from .calls.scope import PendingQuery, RunScope, enclosing_scope, pending_query
+from .calls.settings import CallSettings
 from .calls.tokens import TokenRatio
 from .calls.transport import Instrument, LiveTransport, Transport
 from .calls.tuning import CacheHabits

@@ -4,35 +4,29 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from decimal import Decimal
-from functools import partial
 from typing import TYPE_CHECKING, Protocol, cast
 from uuid import uuid4
 
 from pydantic import BaseModel
 from pydantic_ai.messages import ModelMessage
 from pydantic_ai.models import Model
-from pydantic_ai.usage import RequestUsage, RunUsage
+from pydantic_ai.usage import RunUsage
 from typing_extensions import TypeVar
 
 from ..citations.short_quotes import filled
-from ..stores import Store
-from ..types.documents import DocumentIndex
-from ..types.errors import require_argument, require_hook
 from ..types.estimate import Estimate
 from ..types.events import CallFinished
 from ..types.failures import STOPS_RUN, TOO_LARGE, Failure, FailureKind, permanent
-from ..types.policy import USUAL_WIDTH, Policy
+from ..types.policy import Policy
 from ..types.query import AbridgeableQuery, BatchQuery, Query, QueryResult
 from ..types.schema_outputs import output_json
 from ..types.usage import LOST, UNDISCOUNTED
-from .backlog import Backlog
-from .batches.arrivals import Arrivals
-from .delivery import Delivery
 from .errors import REPLY_LOST
 from .estimating import estimate_queries
-from .executor import Executor, LocalExecutor, retry_of
+from .executor import retry_of
 from .forecast import Forecast
 from .limits import Limits
 from .outages import note_answer
@@ -41,11 +35,11 @@ from .pricing import cache_hits
 from .replay import StoredReplies
 from .replies import parse
 from .scope import PendingQuery, RunScope
-from .transport import OnFirstToken, Reply, Sender, Transport
-from .tuning import CacheHabits, Trials
+from .settings import CallSettings
+from .transport import Reply, Sender, Transport
 from .waiting import now
-from .warmup import CacheWatch, Warmup, WarmupGate
-from .window import Window, is_prefix_too_long, silent_cut, warn_of_query, with_window_advice
+from .warming import Warming
+from .window import is_prefix_too_long, silent_cut, warn_of_query, with_window_advice
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -97,62 +91,6 @@ class Caller(Protocol):
 SideCallers = Callable[[type[BaseModel], Model | str | None], Caller]
 
 
-@dataclass(frozen=True)
-class CallSettings:
-    """What the callers of a session, or of a corpus, have in common."""
-
-    policy: Policy
-    executor: Executor
-    limits: Sequence[Limits]
-    """Every attempt counts against the budgets of these, whatever the executor."""
-    always_paced: bool
-    """The user gave `limits=`, so their concurrency, rates and pauses hold too. Otherwise those are the executor's."""
-    warmup: Warmup = True
-    pack: int = 1
-    store: Store | None = None
-    window: Window | None = None
-    """Where documents are split, the window that no request may pass."""
-    owner: str = ""
-    quoted: DocumentIndex | None = None
-    """With short quotes, the whole of the documents, from which they are filled in."""
-    backlog: Backlog = field(default_factory=Backlog)
-    habits: CacheHabits = field(default_factory=CacheHabits)
-    delivery: Delivery = "live"
-    arrivals: Arrivals = field(default_factory=Arrivals)
-
-    @classmethod
-    def of(cls, policy: Policy | None, limits: Limits | None, executor: Executor | None) -> CallSettings:
-        """Combine these three options of `build`, so that every budget among them holds."""
-        require_argument(isinstance(policy, Policy | None), "policy must be a Policy.")
-        require_argument(isinstance(limits, Limits | None), "limits must be a Limits, as in Limits(Policy(...)).")
-        shared = limits
-        if isinstance(executor, LocalExecutor):
-            require_argument(
-                limits in (None, executor.limits), "A LocalExecutor has its own limits. Give one of the two."
-            )
-            shared = executor.limits
-            policy = policy or executor.policy
-        shared = shared or Limits(policy)
-        policy = policy or shared.policy
-        executor = executor or LocalExecutor(policy, limits=shared)
-        require_hook(executor, "An executor", "run_query")
-        # The session's own come first, so that a call which waits for them holds none of the shared ones.
-        own = [Limits(policy)] if policy != shared.policy and (limits or policy.budget) else []
-        return cls(policy, executor, [*own, shared], always_paced=limits is not None)
-
-    @property
-    def concurrency(self) -> int:
-        """How many calls in flight to plan for."""
-        limits = self.limits[-1]
-        policy = limits.policy
-        if policy.concurrency != "auto":
-            return policy.concurrency
-        # A rate limit leaves further slots empty, and documents that were started to fill them would go cold.
-        if policy.requests_per_minute or policy.tokens_per_minute:
-            return min(limits.width, USUAL_WIDTH)
-        return limits.width
-
-
 class ModelCaller:
     """Asks queries on one prefix."""
 
@@ -168,20 +106,11 @@ class ModelCaller:
         self.settings = settings
         self.policy = settings.policy
         self.replies = StoredReplies(settings.store, settings.backlog, prefix, transport, settings.policy)
-        self.gate = WarmupGate() if settings.warmup and transport.needs_gate else None
-        self._widens = any(limits.policy.concurrency == "auto" for limits in settings.limits)
-        has_documents = bool(prefix.documents.documents)
-        is_tuned = has_documents and transport.needs_gate and (self._widens or settings.warmup == "auto")
-        self._trials = Trials(stays_narrow=self._widens) if is_tuned else None
         # Short calls go first, or they would queue behind calls that wait for the cache and not for a slot.
-        self._rank = -1 if self._widens and not has_documents else rank
+        self._rank = -1 if settings.widens and not prefix.documents.documents else rank
         self._hold_ids = map(f"{uuid4().hex[:12]}-{{}}".format, itertools.count())
-        self._shows_cache_early = is_tuned and settings.habits.is_prompt and transport.caches_at_first_token
-        self._opens_early = settings.warmup == "first_token" and transport.caches_at_first_token
-        self._opens_early |= settings.warmup == "auto" and self._shows_cache_early
-        self.waits_for_first_reply = bool(settings.warmup) and not self._opens_early
         self._forecast = Forecast(prefix, transport)
-        self._cache_watch = CacheWatch(warmed=bool(settings.warmup), wanted=transport.may_cache)
+        self.warming = Warming(prefix, transport, settings, self._forecast)
         self._has_replied = False
 
     def starts_with_prefix(self, messages: Sequence[ModelMessage]) -> bool:
@@ -276,31 +205,17 @@ class ModelCaller:
         """Wait for the warm-up, and hand the query to the executor. A stop cuts either short."""
         if scope.stopped:
             return self.unsent(query, scope.stopped)
-        gate = self.gate if self.prefix.is_shared_by(query) else None
         pending = PendingQuery(scope)
+        turn = self.warming.turn(pending) if self.prefix.is_shared_by(query) else nullcontext()
         try:
-            async with scope.interruptible(pending):
-                pending.warms_cache = bool(gate and await gate.enter())
-                result = await self._run_in_turn(query, pending)
+            async with scope.interruptible(pending), turn:
+                result = await self.settings.executor.run_query(self.session, query)
             result = _charged_in_full(result, pending.attempts)
         except Exception as error:
             if not pending.interruption.expired():  # A user's executor or budget policy raised.
                 scope.abort(error)
             result = self._cut_short(query, pending)
-        finally:
-            if gate and pending.warms_cache:
-                gate.hand_over()
         return cast(QueryResult[T], result)
-
-    async def _run_in_turn(self, query: Query, pending: PendingQuery) -> QueryResult:
-        trials = self._trials if self.prefix.is_shared_by(query) else None
-        if trials:
-            await trials.enter(is_first=pending.warms_cache)
-        try:
-            return await self.settings.executor.run_query(self.session, query)
-        finally:
-            if trials:
-                trials.leave()
 
     def _cut_short(self, query: Query, pending: PendingQuery) -> QueryResult:
         attempts, cause = pending.attempts, pending.scope.stopped
@@ -355,20 +270,20 @@ class ModelCaller:
     ) -> QueryResult[T]:
         """Send the request and store its reply. The result is added to `sent` even if this is cancelled."""
         reply = Reply(failure=_LEFT if sender.can_be_left else _CANCELLED)
-        gate = self.gate if pending.warms_cache and self.gate and not self.gate.is_open else None
+        gate = self.warming.gate_held_by(pending)
+        is_on_prefix = self.prefix.is_shared_by(query)
         started = now()
         pending.is_sending = not sender.can_be_left
         try:
-            reply = await sender.send(query, self._on_first_token(query, gate))
+            reply = await sender.send(query, self.warming.on_first_token(gate) if is_on_prefix else None)
             reply = self.replies.with_receipts(query, reply)
             pending.is_sending = True
             with self.settings.arrivals.expected():
                 await self.replies.keep(query, reply)
         finally:
             result = self.result_of(query, reply)
-            if reply.response and self.prefix.is_shared_by(query):
-                self._note_cache(reply.response.usage, is_first=bool(gate))
-                self._learn_from(reply.response.usage, started)
+            if reply.response and is_on_prefix:
+                self.warming.learn_from(reply.response.usage, started, is_first=bool(gate))
                 if gate:
                     result.warmup_ms = max(0.0, gate.opened_at - started) * 1000
                     result.warmup_cost = float(result.usage.cost or 0)
@@ -377,59 +292,6 @@ class ModelCaller:
             sent.append(result)
             pending.scope.emit(CallFinished(result))
         return result
-
-    def _on_first_token(self, query: Query, gate: WarmupGate | None) -> OnFirstToken | None:
-        """A call is streamed only if others wait for what its start shows. `gate` is given for the warm-up call."""
-        if gate:
-            return partial(self._open_early, gate) if self._opens_early else None
-        if self._trials and not self._trials.has_hit and self._shows_cache_early and self.prefix.is_shared_by(query):
-            return self._note_early_hit
-        return None
-
-    def _open_early(self, gate: WarmupGate, usage: RequestUsage) -> None:
-        self._note_early_hit(usage)
-        if self._trials and self.settings.warmup == "auto" and not self._trials.has_hit:
-            # A write of the instructions alone means that the documents' marker was lost on the way.
-            is_written = 2 * (usage.cache_write_tokens + cache_hits(usage)) > self._prefix_tokens(usage)
-            if self.settings.habits.was_late or not is_written:
-                return
-            self._trials.begin()
-        gate.open()
-
-    def _note_early_hit(self, usage: RequestUsage) -> None:
-        """A miss is left for the reply to report, so that it counts once."""
-        # The calls that this releases claim their share of the budget and the rate limit before any reply has come.
-        if self._shows_cache_early and usage.input_tokens:
-            self._forecast.learn_from_prompt(usage)
-        if self.settings.habits.news_in(usage, self._prefix_tokens(usage)) != "miss":
-            self._note_cache(usage, is_first=False)
-
-    def _note_cache(self, usage: RequestUsage, *, is_first: bool) -> None:
-        """Tell the trials and the limits what a call found in the cache. The first call is expected to miss."""
-        trials, habits = self._trials, self.settings.habits
-        news = habits.news_in(usage, self._prefix_tokens(usage))
-        if trials is None or news is None:
-            return
-        if news == "miss" and is_first:
-            if habits.was_late and usage.cache_write_tokens:
-                trials.begin(is_late=True)
-            return
-        if news != "miss":
-            trials.note_hit()
-        elif trials.has_begun:
-            habits.was_late = True
-        if not habits.is_own_server:
-            for limits in self.settings.limits:
-                limits.note_cache(news)
-
-    def _prefix_tokens(self, usage: RequestUsage) -> int:
-        return min(usage.input_tokens, self.prefix.ratio.tokens_in(self.prefix.bytes))
-
-    def _learn_from(self, usage: RequestUsage, started: float) -> None:
-        if self.gate:
-            self.gate.learn_from(usage, started, self.transport.cache_lifetime)
-        self._forecast.learn_from(usage)
-        self._cache_watch.observe(usage, self.prefix.ratio.tokens_in(self.prefix.bytes))
 
     def result_of(self, query: Query[T], reply: Reply) -> QueryResult[T]:
         """Validate the reply, and put it in a result with its transcript and what it cost."""

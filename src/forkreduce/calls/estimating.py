@@ -58,9 +58,9 @@ def _timed(caller: ModelCaller, estimate: Estimate, *, warm: bool) -> Estimate:
     # The longest of several replies sets the wait.
     longest = _LATENCY + writing / estimate.calls * min(_LONGEST_TO_MEAN, estimate.calls**0.5)
     seconds = max(longest, busy / width)
-    if caller.gate and not warm:
+    if caller.warming.gate and not warm:
         seconds += _LATENCY + caller.prefix.ratio.tokens_in(caller.prefix.bytes) / _READ_A_SECOND
-        seconds += writing / estimate.calls if caller.waits_for_first_reply and estimate.calls > 1 else 0
+        seconds += writing / estimate.calls if caller.warming.waits_for_first_reply and estimate.calls > 1 else 0
     return replace(estimate, seconds=seconds, busy_seconds=busy)
 
 
@@ -106,7 +106,7 @@ def _priced(caller: ModelCaller, calls: int, tail_tokens: int, output_tokens: in
         return caller.transport.estimate(calls, mean, warm=warm)
     cache_use = caller.transport.cache_use if shared >= LEAST_CACHED else "unused"
     cached = shared if cache_use == "read" else 0
-    start_together = 1 if caller.gate else caller.settings.concurrency
+    start_together = 1 if caller.warming.gate else caller.settings.concurrency
     writers = 0 if warm else min(calls, start_together)
     size = (shared + round(tail_tokens / calls), round(output_tokens / calls))
     plain = pricer.of_tokens(*size)

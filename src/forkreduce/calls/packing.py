@@ -163,7 +163,7 @@ class _Packing:
         packs: list[Sequence[Query]] = []
         for group in groups.values():
             count = math.ceil(len(group) / size)
-            if count > 1 and (is_batch or (not packs and self._caller.waits_for_first_reply)):
+            if count > 1 and (is_batch or (not packs and self._caller.warming.waits_for_first_reply)):
                 count -= 1
                 first = len(group) - count * size
                 packs.append(group[:first])

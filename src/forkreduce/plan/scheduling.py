@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from ..calls.caller import CallSettings
+from ..calls.settings import CallSettings
 from ..calls.waiting import Waiters
 
 E = TypeVar("E")

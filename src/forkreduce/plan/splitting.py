@@ -12,10 +12,11 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model
 from typing_extensions import TypeVar
 
-from ..calls.caller import Caller, CallSettings, ModelCaller, OnAnswer
+from ..calls.caller import Caller, ModelCaller, OnAnswer
 from ..calls.json_text import is_json
 from ..calls.prefix import Prefix, closed
 from ..calls.scope import RunScope
+from ..calls.settings import CallSettings
 from ..types.checks import CheckFailure
 from ..types.citations import CitationFields, citations_in
 from ..types.estimate import Estimate

@@ -110,7 +110,7 @@ def query_activity_input(
         retry_backoff_seconds=policy.retry_backoff,
         max_backoff_seconds=policy.max_backoff,
         concurrency=USUAL_WIDTH if policy.concurrency == "auto" else policy.concurrency,
-        warmup=session.model_caller.gate is not None,
+        warmup=session.model_caller.warming.gate is not None,
         timeout_seconds=min(policy.timeout + policy.max_wait, _LONGEST_CALL),
     )
 
