@@ -100,7 +100,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--data", type=workload.cuad_folder, required=True, metavar="FOLDER")
     parser.add_argument("--peer", metavar="PYTHON", help="an interpreter with the published package")
     parser.add_argument("--scale", type=float, default=1.0, help="real seconds for each simulated one")
-    parser.add_argument("--jobs", type=int, default=8, help="runs at a time")
+    parser.add_argument("--jobs", type=int, default=6, help="runs at a time")
     parser.add_argument("--ratios-only", action="store_true", help="leave out the rows that no ratio needs")
     parser.add_argument("--json", action="store_true", help="end with the ratios as one line of JSON")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="write the totals as a chart")
