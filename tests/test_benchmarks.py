@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import accuracy, checklist, overhead, programs, review, workload
+from benchmarks import checklist, overhead, programs, review, workload
 from benchmarks.script import ANSWER_TOKENS, MERGE_TOKENS, Script
 from simulator import CACHES, Bill, Simulator
 
@@ -87,35 +87,3 @@ def test_the_checklist_benchmark_ends_with_its_ratios(shared_data, tmp_path, cap
     assert {"faster", "faster_than_sections", "cheaper", "packed_cheaper", "batch_cheaper"} <= ratios.keys()
     assert ratios["packed_cheaper"] > ratios["cheaper"]
     assert checklist.ONE_CALL.name in ElementTree.parse(chart).getroot().itertext()
-
-
-@pytest.fixture
-def labelled(tmp_path):
-    rent, term = "The rent is 900 euro a month.", "The lease ends after five years."
-    asked = {"rent": "What is the rent?", "term": "Duration?", "pets": "Pets?", "end": "When does the lease end?"}
-    (tmp_path / "questions.json").write_text(json.dumps([{"id": id, "question": q} for id, q in asked.items()]))
-    (tmp_path / "01-flat.txt").write_text(f"{rent}\n\n{term}")
-    (tmp_path / "01-flat.labels.json").write_text(json.dumps({"rent": [rent], "term": [term], "pets": [], "end": []}))
-    return ["--data", str(tmp_path)]
-
-
-@pytest.mark.parametrize(("pack", "calls"), [(1, 4), (8, 1)])
-def test_accuracy_is_scored_against_the_labels(labelled, capsys, pack, calls):
-    accuracy.main([*labelled, "--model", "offline", "--pack", str(pack)])
-    values = [line.split(" | ")[1].rstrip(" |") for line in capsys.readouterr().out.strip().splitlines()[2:]]
-    assert values == ["1", "0.500", "1 of 2", "1 of 2", "1 of 2", "1 of 2", "0 of 4", str(calls), "$0.000"]
-
-
-def test_a_paid_model_needs_a_cap_and_stops_at_it(labelled, capsys, monkeypatch):
-    paid = [*labelled, "--model", "anthropic:claude-sonnet-4-6"]
-    with Simulator() as sim:
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", sim.url)
-        monkeypatch.setenv("ANTHROPIC_API_KEY", "simulated")
-        with pytest.raises(SystemExit):
-            accuracy.main(paid)
-        assert "--max-cost is required" in capsys.readouterr().err
-        assert sim.requests == []
-        with pytest.raises(SystemExit, match=r"incomplete.*budget"):
-            accuracy.main([*paid, "--max-cost", "0.000001"])
-    assert sim.bill.requests == 1
-    assert "| No usable answer | 3 of 4 |" in capsys.readouterr().out

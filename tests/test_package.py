@@ -92,7 +92,7 @@ def test_the_live_example_needs_a_key_and_runs_on_a_compatible_server():
 
 
 def test_the_command_imports_only_public_names():
-    public = {"", "checklist", "report", "testing", "contrib.temporal"}
+    public = {"", "checklist", "report", "scoring", "testing", "contrib.temporal"}
     for path in (ROOT / "src/forkreduce/cli").glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level == 2:
@@ -102,7 +102,7 @@ def test_the_command_imports_only_public_names():
 
 
 def public_objects():
-    for module in ("", ".checklist", ".report", ".testing", ".contrib.temporal"):
+    for module in ("", ".checklist", ".report", ".scoring", ".testing", ".contrib.temporal"):
         package = import_module(f"forkreduce{module}")
         yield from ((name, getattr(package, name)) for name in package.__all__)
 

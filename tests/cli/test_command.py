@@ -478,6 +478,6 @@ def test_a_refused_key_stops_the_run_and_stays_out_of_the_outputs(sim, capsys, m
     monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-simulated-secret-0123456789")
     sim.faults = lambda _: Status(401, f"Invalid key {key}")
     assert run(*JOB, *on(sim)) == 1
-    assert (len(sim.requests), set(column("status"))) == (1, {"Failed"})
+    assert (len(sim.requests), set(column("status"))) == (1, {"Failed", "Not reviewed"})
     assert key not in capsys.readouterr().err
     assert not any(key.encode() in path.read_bytes() for path in OUT.iterdir())

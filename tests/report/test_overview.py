@@ -1,13 +1,17 @@
 """What a reader is told beside the answers: units, the cause of each gap, and the review's whole cost."""
 
 import itertools
+from datetime import datetime
 
+import openpyxl
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
 
 from forkreduce import Block, Budget, Corpus, Document, Policy, Price, Query, RunResult
 from forkreduce.checklist import Checklist, Question
 from forkreduce.report import Overview
+from forkreduce.report.tables import write_xlsx
+from forkreduce.results.marks import Mark
 from tests.support import LEASE, OUTPUTS, Answer, Claim, Rows, Script, questions
 
 PRICE = Price(input=10_000, output=0)
@@ -122,3 +126,28 @@ async def test_a_number_is_shown_with_its_unit_unless_that_is_in_doubt(question,
     result = await checklist.run(Script(lambda _: reply).model, document)
     assert Overview.of(result).answers[0].gist == gist
     assert result.records()[0]["answer"] == answer
+
+
+async def test_the_workbook_opens_on_a_grid_that_tells_the_model_from_the_reviewer(tmp_path):
+    answers = {"Rent?": 900, "Term?": 7, "Flats?": None, "=Pets?": 2}
+
+    def respond(call):
+        answer = next(answer for question, answer in answers.items() if question in call.tail)
+        citations = [{"quote": "900 euro a month", "block_id": "rent"}] if answer else []
+        return {"found": bool(answer), "answer": answer, "citations": citations}
+
+    checklist = Checklist([Question(text, type="number") for text in answers], summary="off", second_look="off")
+    overview = Overview.of(await checklist.run(Script(respond).model, Document(doc_id="lease.pdf", blocks=LEASE)))
+    overview.reviews[0].originals["lease.pdf"] = "../lease.pdf"
+    where = {"document": "lease.pdf", "id": "q4", "question": "=Pets?"}
+    overview.answers[3].history.append(Mark(**where, decision="corrected", answer=0.0, name="A", time=datetime.now()))
+    write_xlsx(overview, tmp_path / "answers.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "answers.xlsx")
+    headings, cells = book.active.rows
+    assert (book.sheetnames[:2], book.active.freeze_panes) == (["Grid", "Answers"], "B2")
+    assert [(cell.value, cell.data_type) for cell in headings[1:]] == [(text, "s") for text in answers]
+    texts = ["lease.pdf", "900 euro per month", "7\n(Unverified)", "Not found", "0\n(corrected by A)"]
+    assert [cell.value for cell in cells] == texts
+    assert [bool(cell.fill.patternType) for cell in cells] == [False, False, True, False, True]
+    assert cells[1].hyperlink.target == book["Answers"]["G2"].hyperlink.target == "../lease.pdf"
+    assert book["Answers"]["E2"].value == 900

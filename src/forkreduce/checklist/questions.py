@@ -80,14 +80,14 @@ class Summary(BaseModel):
     findings: list[Finding]
 
 
-_TYPES: dict[Kind, type[Answer]] = {
+ANSWER_TYPES: dict[Kind, type[Answer]] = {
     "text": TextAnswer,
     "yes/no": YesNoAnswer,
     "number": NumberAnswer,
     "date": DateAnswer,
     "choice": ChoiceAnswer,
 }
-OUTPUTS: tuple[type[BaseModel], ...] = (*_TYPES.values(), Summary, ListAnswer)
+OUTPUTS: tuple[type[BaseModel], ...] = (*ANSWER_TYPES.values(), Summary, ListAnswer)
 """The same for every checklist: they are part of the prefix, on which the cache and the store depend."""
 
 
@@ -142,7 +142,7 @@ class Question:
             meta["guidance"] = guidance
         if self.type == "list":
             return Query(tail, ListAnswer, self.id, meta=meta, sweep="items")
-        return Query(tail, _TYPES[self.type or "text"], self.id, meta=meta)
+        return Query(tail, ANSWER_TYPES[self.type or "text"], self.id, meta=meta)
 
 
 def with_ids(questions: Sequence[Question]) -> Iterator[Question]:

@@ -95,14 +95,18 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _entries_in_json(text: str) -> Iterator[Entry]:
+def parse_json(text: str) -> object:
     try:
-        items = json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         near = text[max(0, error.pos - 10) : error.pos + 10]
         raise ForkReduceError(f"It is not valid JSON on line {error.lineno}, near {near!r}: {error.msg}.") from error
     except (ValueError, RecursionError) as error:
         raise ForkReduceError(f"It is not valid JSON: {error}.") from error
+
+
+def _entries_in_json(text: str) -> Iterator[Entry]:
+    items = parse_json(text)
     if isinstance(items, dict):
         items = next((value for key, value in items.items() if word(key) in ("questions", "checklist")), None)
     if not isinstance(items, list):

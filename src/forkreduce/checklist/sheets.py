@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..types.errors import ForkReduceError
 from .headings import heading_in, is_asking
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _COLUMNS = {
     "question": ("question", "questions", "questiontext", "prompt", "query"),
     "id": ("id", "questionid", "key", "ref", "reference", "no", "#"),
@@ -62,11 +62,11 @@ def is_table(text: str) -> bool:
 def entries_in_csv(text: str) -> list[Entry]:
     # With one column there is nothing to separate, and a comma belongs to its question.
     separator = _separator(text)
-    rows = _csv_rows(text, separator)
+    rows = csv_rows(text, separator)
     header = header_index(rows)
     is_list = any(len(row) == 1 and row[0].strip() for row in rows) if header is None else len(rows[header]) == 1
     if is_list and not is_table(text) and (header is not None or all(len(row) < 2 or _is_prose(row) for row in rows)):
-        rows = [[separator.join(row)] for row in _csv_rows(text, separator, keep_spaces=True)]
+        rows = [[separator.join(row)] for row in csv_rows(text, separator, keep_spaces=True)]
     return list(entries_in_rows(rows))
 
 
@@ -83,7 +83,7 @@ def _separator(text: str) -> str:
         header = _header(text, separator)
         return len(_columns(header)), len(header), separator in in_every_line
 
-    return max(_SEPARATORS, key=fit)
+    return max(SEPARATORS, key=fit)
 
 
 def _header(text: str, separator: str) -> Row:
@@ -93,7 +93,7 @@ def _header(text: str, separator: str) -> Row:
     return []
 
 
-def _csv_rows(text: str, separator: str, *, keep_spaces: bool = False) -> list[Row]:
+def csv_rows(text: str, separator: str, *, keep_spaces: bool = False) -> list[Row]:
     lines = io.StringIO(re.sub(r'(?m)"[ \xa0]+(?=\r?$)', '"', text), newline=None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=not keep_spaces, strict=True)
     rows: list[Row] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import warnings
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
 from zipfile import ZipFile
@@ -30,7 +31,7 @@ class _Sheet(NamedTuple):
 
 
 def entries_in_workbook(data: bytes) -> list[Entry]:
-    book = _sheets(data)
+    book = visible_sheets(data, cell_text)
     sheets = {name: sheet.rows for name, sheet in book.items() if any(map(any, sheet.rows))}
     headed = [name for name, rows in sheets.items() if header_index(rows) is not None]
     if len(names := headed or list(sheets)) > 1:
@@ -46,10 +47,10 @@ def entries_in_workbook(data: bytes) -> list[Entry]:
     return entries
 
 
-def _sheets(data: bytes) -> dict[str, _Sheet]:
+def visible_sheets(data: bytes, text_of: Callable[[Any], str]) -> dict[str, _Sheet]:
     try:
         check_size(sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()), _MAX_UNPACKED_BYTES, "It")
-        values, formulas = _cells(data, computed=True), _cells(data, computed=False)
+        values, formulas = _cells(data, text_of, computed=True), _cells(data, text_of, computed=False)
     except ForkReduceError:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file.
@@ -61,7 +62,7 @@ def _sheets(data: bytes) -> dict[str, _Sheet]:
     return values
 
 
-def _cells(data: bytes, *, computed: bool) -> dict[str, _Sheet]:
+def _cells(data: bytes, text_of: Callable[[Any], str], *, computed: bool) -> dict[str, _Sheet]:
     with (
         warnings.catch_warnings(action="ignore"),
         closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=computed)) as book,
@@ -69,13 +70,13 @@ def _cells(data: bytes, *, computed: bool) -> dict[str, _Sheet]:
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         for sheet in visible:
             sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
-        return {sheet.title: _sheet(sheet) for sheet in visible}
+        return {sheet.title: _sheet(sheet, text_of) for sheet in visible}
 
 
-def _sheet(source: Any) -> _Sheet:
+def _sheet(source: Any, text_of: Callable[[Any], str]) -> _Sheet:
     sheet = _Sheet([], [], set())
     for number, row in enumerate(source.rows, 1):
-        sheet.rows.append(list(map(_cell_text, row)))
+        sheet.rows.append(list(map(text_of, row)))
         if all(cell.font.b for cell in row if cell.value is not None):
             sheet.bold.add(number)
     # In its read-only mode openpyxl gives no merged cells. In the other, it makes an object for each cell they cover.
@@ -87,7 +88,7 @@ def _sheet(source: Any) -> _Sheet:
     return sheet
 
 
-def _cell_text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     """A number keeps the zeros that its format shows, since the ids 1.1 and 1.10 differ."""
     if type(cell.value) not in (int, float):
         return "" if cell.value is None else str(cell.value)

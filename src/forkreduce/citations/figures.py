@@ -193,6 +193,14 @@ def figures_given(text: str) -> tuple[Figure, ...]:
     return tuple(figure for spelling in spellings for figure in _figures(spelling, is_claim=False))
 
 
+def take_figures(text: str) -> tuple[list[Figure], str]:
+    """The figures in an English text, and the text without them. A place such as "clause 4" stays, as one word."""
+    text = _in_digits(_unhyphenated(text), "en")
+    _, rest = take_dates(text)
+    rest = _REFERENCE.sub(lambda place: re.sub(r"\W+", "_", f"_{place[0]}").rstrip("_"), rest)
+    return list(_figures(text, is_claim=False)), _NUMBER.sub(" ", rest)
+
+
 def units_named(text: str) -> set[str]:
     """The units that the text mentions, with or without a number."""
     return {unit for unit, names in _UNITS.items() if re.search(rf"(?i)(?<![^\W\d])(?:{names})(?![^\W\d])", text)}

@@ -51,7 +51,7 @@ class Requote:
         if self._changes_negation and old_verdicts:
             return old_verdicts[:1] != new_verdicts[:1]
         if self._changes_negation:
-            return is_confirmed or _negations(old_claim) != _negations(new_claim)
+            return is_confirmed or negations(old_claim) != negations(new_claim)
         return is_confirmed or old_verdicts != new_verdicts or self._is_misread_in(old_claim)
 
     @property
@@ -60,12 +60,12 @@ class Requote:
 
     @property
     def _changes_negation(self) -> bool:
-        return _negations(self.old) != _negations(shortened_like(self.old, self.new))
+        return negations(self.old) != negations(shortened_like(self.old, self.new))
 
     def _is_misread_in(self, claim: str) -> bool:
         unsupported = (figure for figure in figures_claimed(claim) if not is_stated(figure, figures_given(self.new)))
         return any(is_stated(figure, self._misread_figures) for figure in unsupported)
 
 
-def _negations(text: str) -> int:
+def negations(text: str) -> int:
     return len(_NEGATION.findall(text))

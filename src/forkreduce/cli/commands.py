@@ -217,6 +217,18 @@ def estimate(out: Path, store: str | None, **options: Any) -> int:
     return COMPLETE if show_estimate(Job(**options), out, store) else INCOMPLETE
 
 
+@forkreduce.command()
+@click.argument("reviews", metavar="REVIEW [OTHER_REVIEW]", nargs=-1, required=True, type=_PATH)
+@click.option("--labels", type=_PATH, help="A table of document, id and answer, to use in place of the marks.")
+def score(reviews: tuple[Path, ...], labels: Path | None) -> int:
+    """Measure a review's answers against its marks or your labels, or compare two runs. No model is called."""
+    if len(reviews) > 2:
+        raise click.UsageError("Give one review's folder, or two to compare.")
+    from .scoring import show_score
+
+    return COMPLETE if show_score(reviews, labels) else INCOMPLETE
+
+
 def dispatch(arguments: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings(), showing_waits():

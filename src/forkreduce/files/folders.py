@@ -20,9 +20,10 @@ from .loading import opened
 DocumentOrPath = str | os.PathLike[str] | Document
 
 STORE_FILE = "calls.db"
+MARKS_FILE = "marks.jsonl"
 MANIFEST_FILE = ".forkreduce.json"
 OUTPUT_FILES = ("report.html", "answers.csv", "answers.xlsx", "run.json")
-"""With the two above, what a review's output folder holds."""
+"""With the three above, what a review's output folder holds."""
 
 _NOT_THE_USERS = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|~\$.*|\.~lock\..*|\.forkreduce\..*", re.I)
 """What systems, office programs and this one leave in folders."""

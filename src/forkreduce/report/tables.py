@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell import Cell, WriteOnlyCell
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
@@ -18,6 +18,7 @@ from ..results.items import Item
 from ..results.parts import text_of
 from ..results.records import answer_records, evidence_columns, list_records
 from ..types.text import clean_text
+from .grid_sheet import Look, Styled, grid_columns, grid_rows, link_of
 from .overview import Overview
 
 # Excel's limit is 32,767. This many characters stay under it even if each is astral or has to be escaped.
@@ -51,9 +52,23 @@ _LIST = {
     "section": 24,
 }
 
+_WRAPPED = Alignment(wrap_text=True, horizontal="left", vertical="top")
+_LOOKS: dict[Look, dict[str, object]] = {
+    "plain": {},
+    "number": {"number_format": "#,##0"},
+    "attention": {"fill": PatternFill("solid", fgColor="FFE8B3")},
+    "reviewer": {"fill": PatternFill("solid", fgColor="DCE9FA"), "font": Font("Calibri", 11, italic=True)},
+    "absent": {"font": Font("Calibri", 11, color="666666")},
+    "link": {"font": Font("Calibri", 11, color="0B57A4")},
+    "heading": {"fill": PatternFill("solid", fgColor="1F3550"), "font": Font("Calibri", 11, bold=True, color="FFFFFF")},
+}
+# Excel takes a sheet for damaged if it passes either.
+_MOST_LINKS = 65_000
+_LONGEST_LINK = 2000
+
 _SHEET_NAME_LENGTH = 31
 _NOT_IN_SHEET_NAMES = re.compile(r"[][:*?/\\'\x00-\x1f\ud800-\udfff\ufffe-\U0010ffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_TAKEN_SHEET_NAMES = ("answers", "summary", "needs attention", "history")
+_TAKEN_SHEET_NAMES = ("grid", "answers", "summary", "needs attention", "history")
 """Our own sheets, and one that Excel reserves."""
 
 Row = Sequence[object]
@@ -69,16 +84,18 @@ def write_csv(overview: Overview, path: Path) -> None:
 
 def write_xlsx(overview: Overview, path: Path) -> None:
     book = Workbook(write_only=True)
-    _add_sheet(book, "Answers", _ANSWERS, _answer_rows(overview))
+    grid = list(grid_rows(overview))
+    _add_sheet(book, "Grid", grid_columns(overview, grid), grid, frozen="B2")
+    _add_sheet(book, "Answers", _ANSWERS.items(), _linked_rows(overview))
     if any(review.findings for review in (overview.merge, *overview.reviews)):
-        _add_sheet(book, "Summary", _FINDINGS, _finding_rows(overview))
+        _add_sheet(book, "Summary", _FINDINGS.items(), _finding_rows(overview))
     if not overview.is_complete:
-        _add_sheet(book, "Needs attention", _NOTICES, _notice_rows(overview))
+        _add_sheet(book, "Needs attention", _NOTICES.items(), _notice_rows(overview))
     taken = set(_TAKEN_SHEET_NAMES)
     for query_id, records in list_records(overview.reviews).items():
         title = _sheet_name(query_id, taken)
         taken.add(title.casefold())
-        _add_sheet(book, title, _LIST, ([record[column] for column in _LIST] for record in records))
+        _add_sheet(book, title, _LIST.items(), ([record[column] for column in _LIST] for record in records))
     book.save(path)
 
 
@@ -96,6 +113,19 @@ def _sheet_name(query_id: str, taken: set[str]) -> str:
 def _answer_rows(overview: Overview) -> Iterator[Row]:
     for record in answer_records(overview.reviews, overview.model_name):
         yield [record[column] for column in _ANSWERS]
+
+
+def _linked_rows(overview: Overview) -> Iterator[Row]:
+    """The answers' rows, in which the quotes lead to the original file and a doubtful status is coloured."""
+    records = answer_records(overview.reviews, overview.model_name)
+    for review in overview.reviews:
+        items = review.answers or review.unanswered(overview.questions)
+        for item, record in zip(items, records, strict=False):
+            if link := link_of(item, review):
+                record["quotes"] = Styled(record["quotes"], "link", link)
+            if item.needs_attention:
+                record["status"] = Styled(record["status"], "attention")
+            yield [record[column] for column in _ANSWERS]
 
 
 def _finding_rows(overview: Overview) -> Iterator[Row]:
@@ -137,28 +167,49 @@ def _csv_cell(value: object) -> str:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else text_of(value)
 
 
-def _add_sheet(book: Workbook, title: str, widths: dict[str, int], rows: Iterable[Row]) -> None:
+def _add_sheet(
+    book: Workbook, title: str, columns: Iterable[tuple[str, int]], rows: Iterable[Row], *, frozen: str = "C2"
+) -> None:
     sheet = book.create_sheet(title)
-    sheet.freeze_panes = "C2"
-    for number, width in enumerate(widths.values(), 1):
+    sheet.freeze_panes = frozen
+    sheet.print_title_rows = "1:1"
+    headings, widths = zip(*columns, strict=True)
+    for number, width in enumerate(widths, 1):
         sheet.column_dimensions[get_column_letter(number)].width = width
-    wrapped = Alignment(wrap_text=True, horizontal="left", vertical="top")
-    headings = [_xlsx_cell(sheet, name, wrapped) for name in widths]
-    for cell in headings:
-        cell.font, cell.fill = Font(bold=True, color="FFFFFF"), PatternFill("solid", fgColor="1F3550")
-    sheet.append(headings)
+    cells = _Cells(sheet)
+    sheet.append([cells.cell(_pieces(heading)[0], "heading") for heading in headings])
     count = 1
-    for row in _fitted(rows):
-        sheet.append([None if value == "" else _xlsx_cell(sheet, value, wrapped) for value in row])
-        count += 1
+    for row in rows:
+        styled = [value if isinstance(value, Styled) else Styled(value) for value in row]
+        for line in _fitted([[each.value for each in styled]]):
+            sheet.append([cells.cell(value, each.look, each.link) for value, each in zip(line, styled, strict=True)])
+            count += 1
     sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{count}"
     sheet.close()  # Until then it holds a file open.
 
 
-def _xlsx_cell(sheet: Any, value: Any, alignment: Alignment) -> Any:
-    is_text = isinstance(value, str)
-    cell = WriteOnlyCell(sheet, _EXCEL_ESCAPE.sub("_x005F_", value) if is_text else value)
-    cell.alignment = alignment
-    if is_text:
-        cell.data_type = "s"  # Otherwise "=1+1" is a formula and "#N/A" an error.
-    return cell
+class _Cells:
+    """Makes the cells of one sheet. Setting a style is slow, so each look is set once and then copied."""
+
+    def __init__(self, sheet: Any) -> None:
+        self._sheet = sheet
+        self._links = 0
+        self._styles = {}
+        for look, attributes in _LOOKS.items():
+            sample: Any = WriteOnlyCell(sheet)
+            for name, value in {"alignment": _WRAPPED, **attributes}.items():
+                setattr(sample, name, value)
+            self._styles[look] = sample._style
+
+    def cell(self, value: Any, look: Look, link: str = "") -> Cell | None:
+        if value == "":
+            return None
+        is_text = isinstance(value, str)
+        cell = Cell(self._sheet, row=1, column=1, style_array=self._styles[look])
+        cell.value = _EXCEL_ESCAPE.sub("_x005F_", value) if is_text else value
+        if is_text:
+            cell.data_type = "s"  # Otherwise "=1+1" is a formula and "#N/A" an error.
+        if link and self._links < _MOST_LINKS and len(link) <= _LONGEST_LINK:
+            cell.hyperlink = link
+            self._links += 1
+        return cell

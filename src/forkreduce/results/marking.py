@@ -61,3 +61,8 @@ def _item_of(mark: Mark, answers: Sequence[Item]) -> Item | None:
     same_section = [item for item in same_words if item.section == mark.section]
     candidates = same_section or same_words
     return candidates[mark.occurrence] if mark.occurrence < len(candidates) else None
+
+
+def is_default_id(name: str) -> bool:
+    """Whether the id is a question's number, and not a name that the user chose."""
+    return bool(_DEFAULT_ID.fullmatch(name))
