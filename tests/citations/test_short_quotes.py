@@ -9,7 +9,7 @@ from forkreduce import Block, CitationCheck, CitationRepair, Policy, Query, load
 from forkreduce.citations.short_quotes import filled
 from forkreduce.types.citations import USUAL_FIELDS
 from forkreduce.types.documents import DocumentIndex
-from tests.support import Claim, Script
+from tests.support import Claim, Claims, Script
 
 CLAUSE = "The Customer’s rights under this Agreement may not be assigned\nto anyone without the Supplier’s consent."
 FEE = "The fee for each of the first twelve months is $5,000,000 in all."
@@ -99,3 +99,16 @@ async def test_a_repair_is_a_misreading_only_if_the_ends_change_their_sense(star
     plan = Script(respond).session(documents=BLOCKS, short_quotes=True).map([Query("Assign?", Claim)])
     result = await plan.check(CitationCheck(), repair=CitationRepair()).run()
     assert result.answers["q1"].status == status
+
+
+@pytest.mark.parametrize("count", [1, 2])
+async def test_clauses_with_the_same_ends_are_not_mistaken_for_each_other(count):
+    clauses = [
+        f"The Supplier shall at all {what} in accordance with Schedule 3."
+        for what in ("times keep the goods insured", "times not resell")
+    ]
+    short = {"quote": "The Supplier shall at all ... in accordance with Schedule 3.", "block_id": "a"}
+    script = Script(lambda call: {"items": [short] * count})
+    session = script.session(documents=[Block(block_id="a", text=" ".join(clauses))], short_quotes=True)
+    answer = await session.ask(Query("Duties?", Claims))
+    assert [item.quote for item in answer.output.items] == (clauses if count == 2 else [" ".join(clauses)])

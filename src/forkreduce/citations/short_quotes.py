@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import TypeVar
 
-from ..types.citations import CitationFields, citations_in
+from ..types.citations import CitationFields, Cited, citations_in
 from ..types.documents import DocumentIndex
 from ..types.walk import rewrite
 from .boundaries import is_boundary, is_unspaced
@@ -30,9 +30,14 @@ _MOST_STARTS = 50
 
 def filled(output: T, documents: DocumentIndex, kinds: Sequence[CitationFields]) -> T:
     """The output with each short quote made whole. One that cannot be found is left as it is, and fails its check."""
-    changes = {}
+    alike: dict[tuple[str, str], list[Cited]] = {}
     for cited in citations_in(output, kinds):
-        if cited.quote and (passage := _passage(cited.quote, cited.block_id or "", documents)):
+        if cited.quote:
+            alike.setdefault((cited.quote, cited.block_id or ""), []).append(cited)
+    changes = {}
+    for (quote, block_id), citations in alike.items():
+        passages = _shared_out(_candidates(quote, block_id, documents), len(citations))
+        for cited, passage in zip(citations, passages, strict=False):
             changes[cited.steps] = {cited.fields.quote: passage.text}
     return rewrite(output, lambda steps, _: changes.get(steps)) if changes else output
 
@@ -46,21 +51,35 @@ def shortened_like(short: str, quote: str) -> str:
     return " ".join([*words[: len(pieces[0])], "...", *words[-len(pieces[1]) :]])
 
 
-def _passage(quote: str, block_id: str, documents: DocumentIndex) -> Passage | None:
+def _shared_out(passages: Sequence[Passage], count: int) -> Sequence[Passage]:
+    """A passage for each of so many equal short quotes. Where it is unknown which was meant, one that holds all."""
+    if len(passages) in (0, count):
+        return passages
+    first, last = passages[0], passages[-1]
+    if all(passage.text == first.text for passage in passages):
+        return [first] * count
+    return [Passage(first.reading, first.start, last.end)] * count
+
+
+def _candidates(quote: str, block_id: str, documents: DocumentIndex) -> list[Passage]:
+    """The passages that the short quote can stand for, in order. Two clauses can start alike and end alike."""
     pieces = [piece for piece in _ELLIPSIS.split(quote.strip()) if piece]
     if len(pieces) < 2 or not (_is_telling(pieces[0]) and _is_telling(pieces[-1])):
-        return None
+        return []
     sources = Sources.of(documents)
     if any(sources.find(quote, block_id)):  # The dots are the source's own.
-        return None
+        return []
     readings = [stretch.whole for stretch in sources.stretches]
     cited = [sources.by_block[block_id].whole] if block_id in sources.by_block else []
     in_block = [passage for reading in cited for passage in _passages(pieces, reading, block_id)]
     if in_block:
-        return min(in_block, key=lambda passage: passage.end - passage.start)
+        # Of those that end in one place, the last is the shortest.
+        by_end = {passage.end: passage for passage in sorted(in_block, key=lambda passage: passage.start)}
+        whole_in_block = [passage for end, passage in by_end.items() if passage.reading.block_at(end - 1) == block_id]
+        return whole_in_block or [by_end[min(by_end)]]
     # The block id is then wrong, which the check reports and a repair mends.
     elsewhere = [passage for reading in readings for passage in _passages(pieces, reading, None)]
-    return elsewhere[0] if len(elsewhere) == 1 else None
+    return elsewhere if len(elsewhere) == 1 else []
 
 
 def _is_telling(words: str) -> bool:
