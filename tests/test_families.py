@@ -182,6 +182,20 @@ async def test_how_folders_become_rows():
     assert list(await grouped("outer")) == ["Acme", "Amendments", "Birch.zip", "Cedar", "nda.txt"]
 
 
+async def test_zipping_a_room_of_loose_files_does_not_make_them_a_family():
+    write("room/lease.txt", "room/nda.txt")
+    shutil.make_archive("room", "zip", ".", "room")
+    shutil.unpack_archive("room.zip", "unpacked/Room")
+    for path in ("room", "room.zip", "unpacked/Room"):
+        assert CHECKLIST.find_documents(path, group="folders").names == ["lease.txt", "nda.txt"]
+
+
+async def test_a_folder_of_letters_does_not_part_a_contract_from_its_amendment():
+    write("room/Acme/master.txt", "room/Acme/amendment 1.txt", "room/Acme/Letters/notice.txt", "birch/lease.txt")
+    assert CHECKLIST.find_documents("room", group="folders").names == ["Acme"]
+    assert CHECKLIST.find_documents(["room/Acme", "birch"], group="folders").names == ["Acme", "birch"]
+
+
 async def test_a_file_that_is_alone_in_two_families_is_paid_for_once():
     write("a/lease.txt")
     shutil.copy("a/lease.txt", "copy.txt")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..types.amendments import KINDS
+from ..types.amendments import KINDS, is_amendment_name
 from ..types.documents import Document
 from ..types.errors import ForkReduceError
 from ..types.failures import failure_from
@@ -34,13 +34,16 @@ def in_natural_order(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=key)
 
 
-def by_top_folder(entries: Sequence[Entry]) -> list[Entry]:
-    """A row for each top folder and each loose file. A folder that only wraps the others is looked through."""
+def by_top_folder(entries: Sequence[Entry], room: str) -> list[Entry]:
+    """A row for each top folder and each loose file in the room of this name.
+
+    A lone folder is looked through if it wraps other families, or has the room's own name, as zipping leaves it.
+    """
     folders = _top_folders(entries)
     if len(folders) == 1 and all("/" in entry.name for entry in entries):
-        [inside] = folders.values()
-        if holds_families(inside):
-            return by_top_folder(inside)
+        [(name, inside)] = folders.items()
+        if holds_families(inside) or name.casefold() == room.casefold():
+            return by_top_folder(inside, name)
     rows = []
     for entry in entries:
         top, is_inside, _ = entry.name.partition("/")
@@ -52,10 +55,11 @@ def by_top_folder(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def holds_families(entries: Sequence[Entry]) -> bool:
-    """Whether these files make a room. A family has no folders, or mostly those such as "Schedules"."""
+    """Whether these files make a room. A family has few folders beside its amendments and such as "Schedules"."""
     folders = _top_folders(entries)
     parts = [name for name in folders if _PART_OF_A_CONTRACT.fullmatch(name)]
-    return len(folders) > 2 * len(parts)
+    has_amendment = any("/" not in entry.name and is_amendment_name(entry.name) for entry in entries)
+    return len(folders) > 2 * (len(parts) + has_amendment)
 
 
 def _top_folders(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

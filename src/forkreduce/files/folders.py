@@ -101,7 +101,7 @@ class _Finder:
             if len(items) > 1 and holds_files and not holds_families(inside):
                 rows.append(family_of(path.name, in_natural_order(inside)))
             else:
-                rows += by_top_folder(inside)
+                rows += by_top_folder(inside, path.name if path.is_dir() else path.stem)
         return rows
 
     def find(self, item: object) -> list[Entry]:
@@ -155,6 +155,6 @@ def _listing(path: Path) -> list[str] | None:
 def _in_archive(path: Path, name: str) -> list[Entry]:
     if path.suffix.lower() == ".zip":
         with suppress(ForkReduceError), opened(path) as archive:
-            members = list_members(archive).items()
+            members = sorted(list_members(archive).items(), key=lambda member: member[0].split("/"))
             return [Entry(f"{name}/{member}", File(path, member, packed)) for member, packed in members]
     return []
