@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Unpack, cast
 
 from pydantic import BaseModel
@@ -16,7 +17,7 @@ from typing_extensions import TypedDict, TypeVar
 from .calls.batches.queue import BatchQueue
 from .calls.batches.transport import BatchTransport
 from .calls.caller import Caller, ModelCaller
-from .calls.delivery import Delivery, patient, require_delivery
+from .calls.delivery import Delivery, deliveries_of, patient, require_delivery
 from .calls.executor import Executor, LocalExecutor
 from .calls.limits import Limits
 from .calls.models import members, resolve_model, secrets_of, takes_tools
@@ -339,7 +340,11 @@ class SessionFactory:
                 callers[key] = side.caller
             return callers[key]
 
-        caller = ModelCaller(prefix, self._transport(prefix, settings), settings, next(self._ranks), side_caller)
+        batches = None
+        if settings.delivery != "batch" and "batch" in deliveries_of(self.model):
+            batches = partial(self._transport, prefix, replace(settings, delivery="batch"))
+        transport = self._transport(prefix, settings)
+        caller = ModelCaller(prefix, transport, settings, next(self._ranks), side_caller, batches)
         inner = PackingCaller(caller) if settings.pack > 1 else caller
         caller.session = Session(self.model, SweepingCaller(inner, [caller]), caller)
         return caller.session

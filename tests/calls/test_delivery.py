@@ -172,6 +172,32 @@ async def test_a_killed_run_picks_up_packs_of_uneven_size(sim, batches):
     assert sum(sizes(sim)) == 9
 
 
+@pytest.mark.parametrize(
+    ("cache", "delivery", "pack", "requests"),
+    [("markers", "live", 1, 11), ("breakpoints", "flex", 1, 11), ("markers", "live", 5, 3)],
+)
+async def test_a_live_run_collects_the_batches_of_a_killed_run(sim, cache, delivery, pack, requests):
+    options = {"store": MemoryStore(), "pack": pack, "warmup": pack == 1}
+    sim.holds_batches = True
+    await killed(session_on(sim, cache, **options).fork(questions(11)), lambda: sim.batches)
+    sim.holds_batches = False
+    results = await session_on(sim, cache, delivery, **options).fork(questions(11))
+    assert (sim.bill.requests, len(sim.batches), sim.files) == (requests, 1, {})
+    assert cost_of(results) == pytest.approx(sim.bill.cost)
+
+
+async def test_a_live_run_sends_what_a_waiting_batch_did_not_run(sim):
+    store = MemoryStore()
+    sim.holds_batches = True
+    sim.faults = lambda request: Drop() if request.tier == "batch" else None
+    await killed(session_on(sim, store=store, warmup=False).fork(questions(4)), lambda: sim.batches)
+    sim.holds_batches = False
+    cost_of(await session_on(sim, delivery="live", store=store).fork(questions(4)))
+    live = [request for request in sim.requests if not request.batch]
+    assert (sizes(sim), sim.batches[0].is_deleted) == ([4], True)
+    assert [bool(request.usage.cache_read_tokens) for request in live] == [False, True, True, True]
+
+
 async def test_a_stop_does_not_wait_for_a_batch(sim):
     sim.holds_batches = True
     stream = session_on(sim).map(questions(2)).stream()

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 from typing import TYPE_CHECKING, Protocol, cast
 from uuid import uuid4
 
@@ -98,8 +99,16 @@ class ModelCaller:
     """The session that a user's executor is handed. Its `run_once` leads back here."""
 
     def __init__(
-        self, prefix: Prefix, transport: Transport, settings: CallSettings, rank: int, side: SideCallers
+        self,
+        prefix: Prefix,
+        transport: Transport,
+        settings: CallSettings,
+        rank: int,
+        side: SideCallers,
+        batches: Callable[[], Transport] | None = None,
     ) -> None:
+        """`batches` makes the transport through which a live run collects what a batch run left waiting."""
+        self._batches = batches and cache(batches)
         self._side = side
         self.prefix = prefix
         self.transport = transport
@@ -175,9 +184,13 @@ class ModelCaller:
         with self.settings.arrivals.expected():
             if query.abridged is None or await self.replies.get(query, scope):
                 return False
-            if await self.replies.get(query.abridged, scope):
+            if await self.replies.get(query.abridged, scope) or await self.was_left_in_batch(query.abridged, scope):
                 return True
             return not await self.transport.sends_prefix_cheaply(self.replies.key(query))
+
+    async def was_left_in_batch(self, query: Query, scope: RunScope) -> bool:
+        """Whether this live run finds the query waiting in an earlier run's batch, which is billed in any case."""
+        return self._batches is not None and await self.replies.waits_in_batch(query, scope)
 
     async def recall(self, query: Query[T], scope: RunScope) -> QueryResult[T] | Query[T]:
         """Follow the stored attempts to a result, or to what must be sent next. A failed query starts afresh."""
@@ -202,20 +215,29 @@ class ModelCaller:
         return unanswered
 
     async def _execute(self, query: Query[T], scope: RunScope) -> QueryResult[T]:
-        """Wait for the warm-up, and hand the query to the executor. A stop cuts either short."""
+        """Get a reply that the store lacks. A stop cuts this short."""
         if scope.stopped:
             return self.unsent(query, scope.stopped)
         pending = PendingQuery(scope)
-        turn = self.warming.turn(pending) if self.prefix.is_shared_by(query) else nullcontext()
         try:
-            async with scope.interruptible(pending), turn:
-                result = await self.settings.executor.run_query(self.session, query)
+            async with scope.interruptible(pending):
+                result = await self._collect_or_run(query, pending)
             result = _charged_in_full(result, pending.attempts)
         except Exception as error:
             if not pending.interruption.expired():  # A user's executor or budget policy raised.
                 scope.abort(error)
             result = self._cut_short(query, pending)
         return cast(QueryResult[T], result)
+
+    async def _collect_or_run(self, query: Query, pending: PendingQuery) -> QueryResult:
+        """Take the reply from a batch that has it. Otherwise wait for the warm-up, and hand it to the executor."""
+        if self._batches and await self.was_left_in_batch(query, pending.scope):
+            result = await self._attempt(query, pending, self._batches())
+            if not (result.failure and result.failure.retryable):
+                return result
+            query = retry_of(query, result)
+        async with self.warming.turn(pending) if self.prefix.is_shared_by(query) else nullcontext():
+            return await self.settings.executor.run_query(self.session, query)
 
     def _cut_short(self, query: Query, pending: PendingQuery) -> QueryResult:
         attempts, cause = pending.attempts, pending.scope.stopped
@@ -226,6 +248,9 @@ class ModelCaller:
 
     async def attempt(self, query: Query[T], pending: PendingQuery) -> QueryResult[T]:
         """One request, within the window and the limits. Executors call this, through `session.run_once`."""
+        return await self._attempt(query, pending, self.transport)
+
+    async def _attempt(self, query: Query[T], pending: PendingQuery, transport: Transport) -> QueryResult[T]:
         window = self.settings.window
         if window and (overflow := window.overflow(self.prefix, query)):
             return self.unsent(query, overflow)
@@ -233,7 +258,7 @@ class ModelCaller:
         held: list[Limits] = []
         sent: list[QueryResult[T]] = []
         try:
-            async with self.transport.turn(query, self.replies.key(query)) as sender:
+            async with transport.turn(query, self.replies.key(query)) as sender:
                 refusal = await self._acquire(query, sender, pending, hold_id, held)
                 result = self.unsent(query, refusal) if refusal else await self._send(query, sender, pending, sent)
             if result.failure:
@@ -282,7 +307,9 @@ class ModelCaller:
                 await self.replies.keep(query, reply)
         finally:
             result = self.result_of(query, reply)
-            if reply.response and is_on_prefix:
+            # An earlier run's batch says nothing of the cache that live calls will find.
+            is_collected = self._batches is not None and sender.can_be_left
+            if reply.response and is_on_prefix and not is_collected:
                 self.warming.learn_from(reply.response.usage, started, is_first=bool(gate))
                 if gate:
                     result.warmup_ms = max(0.0, gate.opened_at - started) * 1000

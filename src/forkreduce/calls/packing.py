@@ -101,13 +101,22 @@ class _Packing:
             if query.id in stored_packs:
                 self._caller.replies.carry(query, stored_packs[query.id].receipts)
         unpacking = [self._unpack(query, stored_packs[query.id]) for query in missing if query.id in stored_packs]
-        packs = self._packs_of([query for query in missing if query.id not in stored_packs])
+        packs = await self._packs_to_ask([query for query in missing if query.id not in stored_packs])
         await self._scope.gather([*map(self._then, replayed), *unpacking, *map(self._ask, packs)])
+
+    async def _packs_to_ask(self, queries: Sequence[Query]) -> list[Sequence[Query]]:
+        """Where a batch run has left packs waiting, a live run forms the same ones, and so collects them."""
+        batched = self._packs_of(queries, is_batch=True)
+        for pack in batched:
+            asked = self._pack_query(pack) if len(pack) > 1 else pack[0]
+            if await self._caller.was_left_in_batch(asked, self._scope):
+                return batched
+        return self._packs_of(queries, is_batch=self._caller.settings.delivery == "batch")
 
     async def _half_unpacked(self, queries: Sequence[Query], missing: set[str | None]) -> dict[str | None, QueryResult]:
         """The stored pack of each query, where a run died between storing a pack and storing all its answers."""
         found: dict[str | None, QueryResult] = {}
-        for pack in self._packs_of(queries):
+        for pack in (*self._packs_of(queries, is_batch=False), *self._packs_of(queries, is_batch=True)):
             if 0 < sum(query.id in missing for query in pack) < len(pack):
                 stored = await self._caller.recall(self._pack_query(pack), self._scope)
                 if isinstance(stored, QueryResult) and stored.output:
@@ -149,14 +158,13 @@ class _Packing:
     async def _deliver(self, result: QueryResult) -> None:
         await self._then(result.charged_with(self._shares.pop(result.query_id, [])))
 
-    def _packs_of(self, queries: Sequence[Query]) -> list[Sequence[Query]]:
+    def _packs_of(self, queries: Sequence[Query], *, is_batch: bool) -> list[Sequence[Query]]:
         """Queries of one type, in as few packs as possible and of even size, since the longest sets the wait.
 
-        Where all the others wait for the first call to finish, the first pack is as small as it can be.
+        Where all the others wait for the first call to finish, the first pack is as small as it can be. So it is
+        in a batch: with all but the first full, a killed run forms the same packs again, and finds those it submitted.
         """
         size = self._caller.settings.pack
-        # With all but the first full, a killed run forms the same packs again, and so finds those that it submitted.
-        is_batch = self._caller.settings.delivery == "batch"
         groups: dict[object, list[Query]] = {}
         for query in queries:
             groups.setdefault(query.output if can_pack(query) else query.id, []).append(query)

@@ -20,6 +20,7 @@ from ..types.failures import Failure, permanent
 from ..types.policy import Policy
 from ..types.query import BatchQuery, Query
 from .backlog import Backlog, cause_of
+from .batches.records import JobRecords
 from .prefix import Prefix, digest
 from .scope import RunScope
 from .transport import Reply, Transport
@@ -74,9 +75,19 @@ class StoredReplies:
                 return _reply_in(key, payload)
             return await self._older._get_old(self.store, query, scope)
         except Exception as error:
-            message = f"The run stopped rather than pay twice, as a stored reply could not be read. {cause_of(error)}"
-            scope.root.stop(permanent("store_error", message))
+            scope.root.stop(_unreadable(error))
             return None
+
+    async def waits_in_batch(self, query: Query, scope: RunScope) -> bool:
+        """Whether some run has submitted the query in a batch, and has not collected its reply."""
+        if self.store is None:
+            return False
+        look_up = partial(JobRecords(self.store).place, self.key(query))
+        try:
+            return await self._backlog.retrying(look_up, scope, self._policy.max_wait) is not None
+        except Exception as error:
+            scope.root.stop(_unreadable(error))
+            return False
 
     async def catch_up(self, scope: RunScope) -> None:
         """Wait while the store refuses writes, so that nothing is paid for that cannot be kept."""
@@ -177,6 +188,11 @@ class StoredReplies:
             await store.put(f"prefix:2:{prefix.hash}", json_bytes(record))
         except Exception:
             self._has_noted_prefix = False
+
+
+def _unreadable(error: Exception) -> Failure:
+    message = f"The run stopped rather than pay twice, as a stored reply could not be read. {cause_of(error)}"
+    return permanent("store_error", message)
 
 
 def _cost_of(response: ModelResponse) -> float | None:
