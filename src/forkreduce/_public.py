@@ -12,6 +12,7 @@ from .plan.plan import Plan
 from .plan.provenance import Provenance, ProvenanceCheck
 from .plan.steps import AcceptUncovered, CoveragePolicy, FollowUp, RoundState
 from .results.corpus import CorpusFinished, CorpusResult, DocumentReady, DocumentResult
+from .results.marks import Mark
 from .results.run import RoundRecord, RunError, RunResult
 from .session import Options, Session, build
 from .stores import Store
@@ -83,6 +84,7 @@ __all__ = [
     "Limits",
     "LocalExecutor",
     "MapReduceResult",
+    "Mark",
     "MergeReady",
     "Options",
     "Plan",

@@ -177,6 +177,7 @@ class _CorpusRun:
             merge = await merge_documents(self.factory.session([]), self.merge, documents) if self.merge else None
         result = CorpusResult.of(documents, merge, self.factory.model.model_name, seconds=now() - started)
         result.passed_over = self.documents.passed_over
+        result.files = self.documents.files
         for run in result.runs:
             scope.report_to_parent(run.results, run.failures)
         return result

@@ -17,7 +17,7 @@ from forkreduce import CorpusResult
 from forkreduce.checklist import Checklist
 from forkreduce.cli import main
 from forkreduce.cli.recipe import OUTPUTS
-from forkreduce.report import write_report
+from forkreduce.report import SavedReview, write_report
 from simulator import Simulator
 from tests.cli.test_command import Holding, command
 from tests.conftest import program
@@ -26,6 +26,7 @@ from tests.support import ROOT
 
 DEMO = ROOT / "examples/demo"
 JOB = ["run", "contract.txt", "-q", "checklist.csv"]
+LATER = "2031-05-06"
 MODEL = "anthropic:claude-sonnet-4-6"
 
 
@@ -56,6 +57,9 @@ def test_it_writes_what_a_local_run_writes_and_ignores_no_option(temporal, tmp_p
     there = place(temporal, tmp_path / "shared.db")
     with worker(*there, "--model", "offline") as process:
         assert main([*JOB, *there, "--model", "offline", "--max-tokens", "4096"]) == 0
+        SavedReview("review", outputs=OUTPUTS, name="A").mark("contract.txt", "Start date", "corrected", answer=LATER)
+        assert main([*JOB, *there]) == 0
+        assert LATER in repr(saved().documents["contract.txt"].result.merged)
         assert "not an LLM" in capsys.readouterr().err
         others = {"--model": MODEL, "--pack": "4", "--concurrency": "2", "--price": "1,2"}
         for option, value in {**others, "--reasoning": "low", "--tokens-per-minute": "9"}.items():
@@ -65,6 +69,8 @@ def test_it_writes_what_a_local_run_writes_and_ignores_no_option(temporal, tmp_p
         assert "same store" in capsys.readouterr().err
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 0
+    os.mkdir("local")
+    shutil.copy("review/marks.jsonl", "local")
     assert main([*JOB, "--model", "offline", "--out", "local"]) == 0
     assert Path("review/answers.csv").read_text() == Path("local/answers.csv").read_text()
     assert set(os.listdir("review")) == {name for name in os.listdir("local") if not name.startswith("calls.db")}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
+from copy import copy
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, get_args
 
@@ -17,12 +18,14 @@ from ..files.entries import DocumentList
 from ..files.folders import Grouping, Paths
 from ..plan.plan import Plan
 from ..results.corpus import CorpusResult
+from ..results.marks import Mark
 from ..session import Options, Session
 from ..types.errors import require_argument
 from ..types.estimate import Estimate
 from ..types.policy import Policy
 from ..types.text import counted
 from .conditions import conditions_of
+from .corrections import bearing_on_summary
 from .estimating import MEAN_ANSWER_TOKENS, estimate_ways
 from .inputs import documents_at
 from .questions import MAX_QUESTIONS, OUTPUTS, Answer, ListAnswer, Question, Summary, with_ids
@@ -54,6 +57,7 @@ class Checklist:
         outputs: The review's output types, for your own `Corpus` or session, and for loading a saved result.
         instructions: What the review tells the model.
         across: The arguments of `Corpus.run` that add the summary across documents, if it is wanted.
+        marks: Those of `with_marks` that bear on the summary.
     """
 
     outputs = OUTPUTS
@@ -73,6 +77,7 @@ class Checklist:
         require_argument(0 < len(listed) <= MAX_QUESTIONS, f"A checklist must have 1 to {MAX_QUESTIONS:,} questions.")
         self.questions = tuple(with_ids(listed))
         self._conditions = conditions_of(self.questions)
+        self.marks: tuple[Mark, ...] = ()
         self._path: Path | None = None
 
     def __repr__(self) -> str:
@@ -89,9 +94,18 @@ class Checklist:
         checklist._path = path
         return checklist
 
+    def with_marks(self, marks: Iterable[Mark], documents: DocumentList | None = None) -> Checklist:
+        """A copy whose summaries and conditions use a reviewer's corrections, unless they are stale.
+
+        Given the run's `documents`, a correction also follows a file that was renamed.
+        """
+        checklist = copy(self)
+        checklist.marks = bearing_on_summary(marks, None if documents is None else set(documents.names))
+        return checklist
+
     def recipe(self, session: Session) -> Plan[Answer | ListAnswer, Summary | None]:
         """The review's plan on a session that was built with `outputs` and `instructions`."""
-        return review_plan(session, self.questions, self._conditions, self.second_look, self.summary)
+        return review_plan(session, self.questions, self._conditions, self.second_look, self.summary, self.marks)
 
     async def run(
         self,

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from ..files.entries import DocumentList, Entry, File
-from ..files.folders import MANIFEST_FILE, OUTPUT_FILES, STORE_FILE, Grouping, Paths, list_documents
+from ..files.folders import MANIFEST_FILE, MARKS_FILE, OUTPUT_FILES, STORE_FILE, Grouping, Paths, list_documents
 from ..types.errors import ForkReduceError
 
 # Any other type that cannot be read may be a contract, and is reported as not reviewed.
 _DATA_SUFFIXES = (".db", ".db-shm", ".db-wal", ".ini", ".json", ".jsonl", ".log", ".yaml", ".yml")
-_OWN_FILES = (*OUTPUT_FILES, STORE_FILE, f"{STORE_FILE}-shm", f"{STORE_FILE}-wal")
+_OWN_FILES = (*OUTPUT_FILES, MARKS_FILE, STORE_FILE, f"{STORE_FILE}-shm", f"{STORE_FILE}-wal")
 
 
 def documents_at(paths: Paths, checklist: Path | None, out: Path | None, group: Grouping | None) -> DocumentList:

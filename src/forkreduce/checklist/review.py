@@ -12,12 +12,14 @@ from ..citations.claim_check import ClaimCheck
 from ..citations.repair import CitationRepair
 from ..citations.second_look import SecondLook
 from ..plan.plan import Plan
+from ..results.marks import Mark
 from ..session import Session
 from ..types.actions import Accept, Retry
 from ..types.checks import CheckContext, CheckFailure
 from ..types.documents import DocumentIndex
 from ..types.reports import ReduceReport
 from .conditions import OnlyIf
+from .corrections import Corrections
 from .questions import Answer, ChoiceAnswer, ListAnswer, Question, Summary
 
 INSTRUCTIONS = (
@@ -44,6 +46,7 @@ def review_plan(
     conditions: Mapping[str, OnlyIf],
     second_look: SecondLookAt,
     summary: SummaryOf,
+    marks: Sequence[Mark],
 ) -> Plan[Answer | ListAnswer, Summary | None]:
     """The plan for one document."""
     plan = session.map([question.query() for question in questions])
@@ -55,6 +58,8 @@ def review_plan(
         plan = plan.check(SecondLook(answers="not_found"), repair=AskAgain())
     if second_look != "off":
         plan = plan.check(SecondLook())
+    if marks:
+        plan = plan.correct(Corrections(marks, questions, session.documents.documents))
     found = plan.filter(lambda answer: isinstance(answer, Answer) and answer.found)
     if summary == "off":
         return found

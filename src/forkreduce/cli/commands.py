@@ -229,6 +229,20 @@ def score(reviews: tuple[Path, ...], labels: Path | None) -> int:
     return COMPLETE if show_score(reviews, labels) else INCOMPLETE
 
 
+@forkreduce.command("open")
+@click.argument("folder", type=_PATH, default="review")
+@click.option("--name", help="The reviewer's name, which is saved with each mark. The default is your login name.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="0 takes any free port.")
+def open_(folder: Path, name: str | None, port: int) -> int:
+    """Accept, correct or flag the answers of a review in your browser, until Ctrl-C."""
+    try:
+        from .opening import open_review
+    except ImportError as error:
+        raise ImportError(NEEDS_EXTRA) from error
+    open_review(folder, name, port)
+    return COMPLETE
+
+
 def dispatch(arguments: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings(), showing_waits():

@@ -7,12 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
-from .. import ForkReduceError, Plan, Session
+from pydantic import TypeAdapter
+
+from .. import ForkReduceError, Mark, Plan, Session
 from ..checklist import Checklist, Question
 from .job import Settings
 
 OUTPUTS = Checklist.outputs
 
+_MARKS = TypeAdapter(tuple[Mark, ...])
 _FIXED = (
     "model",
     "base_url",
@@ -37,6 +40,7 @@ def recipe_arguments(checklist: Checklist, settings: Settings, given: Sequence[s
         "second_look": checklist.second_look,
         "summary": checklist.summary,
         "expects": expects,
+        "marks": _MARKS.dump_python(checklist.marks, mode="json"),
     }
 
 
@@ -53,6 +57,7 @@ class WorkerRecipe:
         second_look: Literal["found", "all", "off"],
         summary: Literal["each", "all", "off"],
         expects: Mapping[str, str],
+        marks: Sequence[dict[str, Any]] = (),
     ) -> Plan:
         for name, expected in expects.items():
             value = getattr(self._settings, name)
@@ -65,7 +70,8 @@ class WorkerRecipe:
             message = f"The workers fix --{name.replace('_', '-')}, and have {value}. Leave it out, or restart them."
             raise ForkReduceError(message, code="workers_differ")
         asked = [Question(**fields) for fields in questions]
-        return Checklist(asked, second_look=second_look, summary=summary).recipe(session)
+        checklist = Checklist(asked, second_look=second_look, summary=summary)
+        return checklist.with_marks(_MARKS.validate_python(marks)).recipe(session)
 
 
 def digest(value: object) -> str:

@@ -24,6 +24,7 @@ def run_job(job: Job, out: Path, store: str | None) -> tuple[bool, bool]:
         checklist.corpus(model, files, **options)  # Bad options are refused before a folder is made.
     with folder.claim():
         folder.require_no_remote_run()
+        checklist = checklist.with_marks(folder.marks(), files)
         options["store"] = store or folder.store
         with in_option_terms():
             corpus = checklist.corpus(model, files, **options)

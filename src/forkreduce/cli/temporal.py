@@ -70,7 +70,7 @@ def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) 
     checklist, folder = job.checklist(), OutputFolder(out)
     files = checklist.find_documents(job.paths, folder.path, group=job.group)
     job.budget()
-    arguments = recipe_arguments(checklist, job, given)
+    arguments = recipe_arguments(checklist.with_marks(folder.marks(), files), job, given)
     with folder.claim():
         try:
             with in_option_terms():
@@ -79,6 +79,7 @@ def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) 
             raise ForkReduceError(f"Temporal at {cluster.address} failed. {error}", code="no_server") from error
         if result.model_name == KeywordModel().model_name:
             complain(NOT_AN_LLM)
+        result.files = files.files
         publish(result, folder)
     return result.complete, was_interrupted
 

@@ -87,6 +87,18 @@ class DocumentList:
         return list(dict.fromkeys(source.path for source in sources if isinstance(source, File)))
 
     @property
+    def files(self) -> dict[str, dict[str, tuple[str, str]]]:
+        """Where each document's file lies, as `CorpusResult.files` has it."""
+        return {
+            entry.name: {
+                member.name: (os.path.realpath(member.source.path), member.source.member)
+                for member in entry.members
+                if isinstance(member.source, File)
+            }
+            for entry in self.entries
+        }
+
+    @property
     def amendments(self) -> list[str]:
         """The files that are rows of their own, and whose names make them look like amendments."""
         return [each.name for each in self.entries if isinstance(each.source, File) and is_amendment_name(each.name)]

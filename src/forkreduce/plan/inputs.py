@@ -60,6 +60,7 @@ class Inputs:
         )
 
     def add_answer(self, answer: QueryResult) -> None:
+        answer = answer.as_corrected
         if answer.skipped:
             return
         if answer.status == "failed":
@@ -74,7 +75,8 @@ class Inputs:
             self._add_part(answer, answer.query_id, "$", answer.output, faulty=answer.needs_review)
 
     def surviving(self, answer: QueryResult) -> BaseModel | None:
-        """What is left of the output after its checks, or None."""
+        """What is left of the output after its checks and its correction, or None."""
+        answer = answer.as_corrected
         if answer.status == "failed" or not answer.dropped:
             return None if answer.failure else answer.output
         name = list_field(answer.output_type, self._each)

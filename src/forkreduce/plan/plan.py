@@ -21,7 +21,7 @@ from ..types.errors import ArgumentError, require_count, require_hook
 from ..types.estimate import Estimate
 from ..types.events import Event, RunFinished
 from ..types.outputs import SupportVerdict
-from ..types.query import Query
+from ..types.query import Query, QueryResult
 from ..types.schema_outputs import JsonSchema, output_type
 from .conditions import Condition, require_conditions
 from .estimating import estimate_plan
@@ -62,6 +62,17 @@ class Plan(Generic[T, R]):
         """
         step = CheckStep(check, repair, self.session.policy.repair_failure if on_failure is None else on_failure)
         return self._with(checks=(*self.steps.checks, step))
+
+    def correct(self, fn: Callable[[QueryResult[T]], object]) -> Plan[T, R]:
+        """Let conditions, filters and merges use another answer than the model's, such as a reviewer's.
+
+        `fn` gets each checked result, and returns an output of its type, or None to leave it. It may be async. What it
+        returns is not checked, and is kept as the result's `correction`, beside the model's `output`.
+        """
+        if self.steps.correct:
+            raise ArgumentError("A plan has one correct. Call the second function from the first.")
+        require_hook(fn, "A correction", "__call__")
+        return self._with(correct=fn)
 
     def filter(self, predicate: Callable[[T], object]) -> Plan[T, R]:
         """Merge only the answers that pass. The others stay on the result."""

@@ -17,6 +17,7 @@ from ..types.errors import ArgumentError
 from ..types.events import AnswerReady, MergeReady, RoundStarted
 from ..types.failures import Failure, describe, permanent
 from ..types.query import Query, QueryResult
+from ..types.schema_outputs import SchemaType
 from .checking import Checking
 from .conditions import Condition, skipped
 from .groups import Groups
@@ -131,6 +132,7 @@ class PlanRun:
         round.checkings[result.query_id] = checking
         await checking.run()
         answer = checking.result
+        await self._correct(answer)
         if (output := self._inputs.surviving(answer)) is not None:
             answer.filtered = not await self._passes_filters(output)
         self._stop_if_strict(checking.failures)
@@ -139,6 +141,16 @@ class PlanRun:
             await self._scope.gather([self._release(round, answer), self._merge_early(round, answer)])
         else:
             await self._merge_early(round, answer)
+
+    async def _correct(self, answer: QueryResult) -> None:
+        correction = await resolved(self._steps.correct(answer)) if self._steps.correct else None
+        if correction is None or answer.query is None:
+            return
+        kind = dict if isinstance(answer.query.output, SchemaType) else answer.query.output
+        if not isinstance(correction, kind):
+            message = f"The correction of {answer.query_id} must be a {kind.__name__}, not {correction!r:.80}."
+            raise ArgumentError(message)
+        answer.correction = correction
 
     async def _merge_early(self, round: _Round, answer: QueryResult) -> None:
         """Later rounds merge at their end, together with the rows that they carry over."""
@@ -149,7 +161,7 @@ class PlanRun:
         """Ask or skip the queries that waited for this answer. Those that are asked go together, and can be packed."""
         wanted, unwanted = [], []
         for query, condition in round.waiting.pop(answer.query_id):
-            if await condition.allows(answer):
+            if await condition.allows(answer.as_corrected):
                 wanted.append(query)
             else:
                 unwanted.append(skipped(query, self._caller.prefix.hash))

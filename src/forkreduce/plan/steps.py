@@ -169,6 +169,7 @@ class PlanSteps:
     """All that a plan does with its answers."""
 
     checks: tuple[CheckStep, ...] = ()
+    correct: Callable[[Any], object] | None = None
     filters: tuple[Callable[[Any], object], ...] = ()
     conditions: tuple[Condition, ...] = ()
     reduce: ReduceStep | None = None

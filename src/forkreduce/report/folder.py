@@ -8,14 +8,20 @@ import json
 import os
 import tempfile
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from ..files.folders import MANIFEST_FILE, OUTPUT_FILES, STORE_FILE
+from ..files.folders import MANIFEST_FILE, MARKS_FILE, OUTPUT_FILES, STORE_FILE
+from ..results.corpus import CorpusResult
+from ..results.marks import Mark, read_marks
 from ..results.private_files import write_private
+from ..results.run import RunResult
+from ..results.saving import corpus_to_json
 from ..types.errors import ForkReduceError
 from .lock import FolderLock
 from .losses import would_lose
+from .originals import link_from
 from .overview import Overview
 from .page import render
 from .tables import write_csv, write_xlsx
@@ -42,8 +48,13 @@ class OutputFolder:
         self.path = Path(path).expanduser()
         self.store = self.path / STORE_FILE
         """Where the command keeps paid replies, unless it is told another place."""
+        self.marks_file = self.path / MARKS_FILE
         self.earlier: Path | None = None
         """The subfolder to which the last `write` moved the earlier outputs, if they held what the new ones lack."""
+
+    def marks(self) -> list[Mark]:
+        """Every mark that reviewers have saved here, the oldest first."""
+        return read_marks(self.marks_file)
 
     def claim(self) -> AbstractContextManager[object]:
         """Make the folder and hold it for a `with` block. Call it before anything is spent.
@@ -55,6 +66,7 @@ class OutputFolder:
             with ExitStack() as stack:
                 stack.enter_context(closing(FolderLock(self.path)))
                 _record(self.path, self._checked_digests())
+                self.marks()  # Marks that cannot be read would stop the writing.
                 return stack.pop_all()
         except FileExistsError as error:
             raise ForkReduceError(f"{self.path} is a file. The outputs need a folder.", code="bad_path") from error
@@ -90,16 +102,17 @@ class OutputFolder:
         raise ForkReduceError(message, code="folder_in_use")
 
     def write(self, overview: Overview) -> Path:
-        """Write the page, the tables and `run.json`. Returns the page's path.
+        """Write the page, the tables and `run.json`, with the folder's marks. Returns the page's path.
 
         After a run that paid for nothing and changed nothing, the page and the tables stay as they are.
         """
         self.path.mkdir(parents=True, exist_ok=True)
         self.earlier = None
+        overview = self.as_shown(overview)
         with tempfile.TemporaryDirectory(prefix=".forkreduce-", dir=self.path) as name:
             drafts = Path(name)
-            overview.result.save(drafts / "run.json")
-            is_current = self._is_current(overview)
+            self._save(overview.result, drafts / "run.json")
+            is_current = not overview.usage.requests and self._shows(overview)
             if not is_current:
                 write_files(overview, drafts)
             digests = self._checked_digests()
@@ -113,8 +126,51 @@ class OutputFolder:
                 os.replace(drafts / name, self.path / name)
         return self.path / "report.html"
 
-    def _is_current(self, overview: Overview) -> bool:
-        if overview.usage.requests or not all((self.path / name).is_file() for name in OUTPUT_FILES):
+    def update(self, overview: Overview, stamp: str) -> None:
+        """Write the page and the tables again with the folder's marks, if `run.json` still has this `stamp`.
+
+        The folder is held only while the files are swapped, so that a run can start at any time.
+        """
+        overview = self.as_shown(overview)
+        try:
+            if self._shows(overview):
+                return
+            with tempfile.TemporaryDirectory(prefix=".forkreduce-", dir=self.path) as name:
+                drafts = Path(name)
+                write_files(overview, drafts)
+                with closing(FolderLock(self.path)):
+                    if stamp_of(self.path / "run.json") != stamp:
+                        raise ForkReduceError(f"A run has just written to {self.path}.", code="folder_in_use")
+                    self._swap_unedited(drafts)
+        except OSError as error:
+            raise ForkReduceError(f"Cannot write to {self.path}: {error.strerror}.", code="bad_path") from error
+
+    def as_shown(self, overview: Overview) -> Overview:
+        """The overview as this folder's page shows it: with the folder's marks, and links to the original files."""
+        link_from(self.path, overview)
+        if marks := self.marks():
+            return overview.with_marks(marks)
+        return replace(overview)  # Its fingerprint covers the links.
+
+    def _save(self, result: RunResult | CorpusResult, draft: Path) -> None:
+        if isinstance(result, CorpusResult):  # Its paths start from the place that the draft is moved to.
+            write_private(draft, corpus_to_json(result, self.path.resolve()))
+        else:
+            result.save(draft)
+
+    def _swap_unedited(self, drafts: Path) -> None:
+        known = self._recorded()
+        names = [name for name in reversed(OUTPUT_FILES) if (drafts / name).exists()]
+        edited = [name for name in names if _is_edited(self.path / name, known)]
+        _record(self.path, [*known, *(_digest(drafts / name) for name in names)])
+        for name in names:
+            if name not in edited:
+                os.replace(drafts / name, self.path / name)
+        if edited:
+            raise _edited(self.path / edited[0])
+
+    def _shows(self, overview: Overview) -> bool:
+        if not all((self.path / name).is_file() for name in OUTPUT_FILES):
             return False
         with (self.path / "report.html").open("rb") as page:
             return overview.fingerprint.encode() in page.read(_HEAD_BYTES)
@@ -135,10 +191,7 @@ class OutputFolder:
         known, digests = self._recorded(), []
         for path in filter(os.path.lexists, (self.path / name for name in OUTPUT_FILES)):
             if not path.is_file() or (digest := _digest(path)) not in known:
-                message = (
-                    f"{path} was edited, or not written by forkreduce. Move or rename it, or choose another folder."
-                )
-                raise ForkReduceError(message, code="edited_output")
+                raise _edited(path)
             digests.append(digest)
         return digests
 
@@ -148,6 +201,24 @@ class OutputFolder:
             return list(manifest["sha256"]) if manifest["version"] == _VERSION else []
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return []
+
+
+def stamp_of(path: Path) -> str:
+    """Something that changes when the file is replaced. It is "" where there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    return f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"
+
+
+def _edited(path: Path) -> ForkReduceError:
+    message = f"{path} was edited, or not written by forkreduce. Move or rename it, or choose another folder."
+    return ForkReduceError(message, code="edited_output")
+
+
+def _is_edited(path: Path, known: list[str]) -> bool:
+    return os.path.lexists(path) and not (path.is_file() and _digest(path) in known)
 
 
 def _record(folder: Path, digests: list[str]) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .. import __version__
 from ..results.corpus import CorpusResult, qualified
 from ..results.items import Item
-from ..results.marking import attach
+from ..results.marking import attach, note_outdated
 from ..results.marks import Mark
 from ..results.reviews import Review, document_review, merge_review, questions_of, review_of
 from ..results.run import RunResult
@@ -37,9 +37,23 @@ class Overview:
     @classmethod
     def of(cls, result: RunResult | CorpusResult, *, marks: Iterable[Mark] = ()) -> Overview:
         """The overview of a run or of a corpus, with a reviewer's marks on its answers."""
-        overview = cls._unmarked(result)
-        attach(marks, overview.reviews)
-        return overview
+        return cls._unmarked(result).with_more_marks(marks)
+
+    def with_marks(self, marks: Iterable[Mark]) -> Overview:
+        """The overview with these marks and no others. Use it in place of this one, whose reviews it takes over."""
+        for item in self.answers:
+            item.history = []
+        return self.with_more_marks(marks)
+
+    def with_more_marks(self, marks: Iterable[Mark]) -> Overview:
+        """As `with_marks`, but these follow the marks that it has."""
+        attach(marks, self.reviews)
+        for review in self.reviews:
+            note_outdated(review.findings, {item.id: item for item in review.answers})
+        if self.merge.findings:
+            cited = {qualified(review.name, item.id): item for review in self.reviews for item in review.answers}
+            note_outdated(self.merge.findings, cited)
+        return replace(self)  # Nothing that was worked out from the earlier marks is kept.
 
     @classmethod
     def _unmarked(cls, result: RunResult | CorpusResult) -> Overview:

@@ -14,6 +14,7 @@ import jinja2
 from markupsafe import Markup
 
 from ..citations.search import PassageSearch
+from ..results.corrections import marking_data
 from ..results.items import Status, assurance
 from ..results.parts import readable
 from ..results.reviews import Review
@@ -32,7 +33,7 @@ def render(overview: Overview, served: bool = False) -> str:
     if served:
         policy += "connect-src 'self'; "
     return (
-        _templates()
+        templates()
         .get_template("page.html")
         .render(
             overview=overview,
@@ -55,7 +56,7 @@ def _document_html(review: Review, number: int) -> Markup:
     anchors |= {id(item): f"d{number}-a{place}" for place, item in enumerate(review.answers, 1)}
     closest = _closest_passages(review)
     html = (
-        _templates()
+        templates()
         .get_template("document.html")
         .render(
             review=review,
@@ -98,7 +99,7 @@ def _encodable(value: object) -> object:
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
         autoescape=True,
@@ -112,4 +113,5 @@ def _templates() -> jinja2.Environment:
         Counter=Counter, Status=Status, counted=counted, dollars=dollars, page_list=page_list, assurance=assurance
     )
     environment.filters["readable"] = readable
+    environment.globals.update(marking_data=marking_data)
     return environment

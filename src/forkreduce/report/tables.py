@@ -36,6 +36,12 @@ _ANSWERS = {
     "detail": 32,
     **_EVIDENCE,
     "section": 24,
+    "mark": 16,
+    "reviewer_answer": 32,
+    "reviewer_note": 36,
+    "reviewer_cites": 50,
+    "reviewer": 16,
+    "marked_at": 26,
 }
 _FINDINGS = {"document": 26, "finding": 28, "status": 16, "text": 60, "answers": 22, **_EVIDENCE}
 _NOTICES = {"document": 26, "issue": 34, "cause": 70, "ids": 34}

@@ -21,7 +21,9 @@ from ..types.schema_outputs import Output
 from ..types.usage import UsageSummary
 from ..types.walk import fields_of, walk
 from .issues import issue_of
-from .private_files import read_saved, write_private
+from .marking import attach
+from .marks import Mark
+from .private_files import folder_of, read_saved, write_private
 from .records import Record, answer_records
 from .reviews import document_review
 from .run import RunResult
@@ -112,6 +114,8 @@ class CorpusResult(Generic[T, R, M]):
     model_name: str = ""
     passed_over: list[str] = field(default_factory=list)
     """The files in the folders that were not taken for documents, such as hidden ones."""
+    files: dict[str, dict[str, tuple[str, str]]] = field(default_factory=dict, compare=False)
+    """By a document's name and then its `doc_id`: its file's path, and its name inside that if it is an archive."""
 
     @staticmethod
     def of(
@@ -182,22 +186,24 @@ class CorpusResult(Generic[T, R, M]):
         """As `RunResult.verified`, for the same claims as `evidence`."""
         return self._holder(claim).verified(claim)
 
-    def records(self) -> list[Record]:
+    def records(self, *, marks: Iterable[Mark] = ()) -> list[Record]:
         """The rows of `answers.csv` as dicts, one for each document and question, for `pandas.DataFrame`."""
-        return list(answer_records(list(map(document_review, self.documents.values())), self.model_name))
+        reviews = list(map(document_review, self.documents.values()))
+        attach(marks, reviews)
+        return list(answer_records(reviews, self.model_name))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result, documents included, as JSON, to a file that only its owner can read."""
         from .saving import corpus_to_json  # That module imports this one.
 
-        write_private(path, corpus_to_json(self))
+        write_private(path, corpus_to_json(self, folder_of(path)))
 
     @staticmethod
     def load(path: str | os.PathLike[str], *, outputs: Sequence[Output]) -> CorpusResult[Any, Any, Any]:
         """The result that `save` wrote. `outputs` gives the types that it holds."""
         from .saving import corpus_from_json
 
-        return read_saved(path, lambda content: corpus_from_json(content, outputs))
+        return read_saved(path, lambda content: corpus_from_json(content, outputs, folder_of(path)))
 
     @property
     def _runs(self) -> dict[str, RunResult[T, R]]:

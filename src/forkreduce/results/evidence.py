@@ -84,6 +84,7 @@ class Evidence:
     def __init__(self, result: RunResult) -> None:
         self._result = result
         self._answers = {name: _Output.of(answer) for name, answer in result.answers.items()}
+        self._corrected = {name for name, answer in result.answers.items() if answer.correction is not None}
         self._unverified = set(result.report.unverified if result.report else ())
 
     def spans(self, claim: object) -> list[Span]:
@@ -96,12 +97,21 @@ class Evidence:
             return False
         return not self._is_sound(self._find(claim)) or (isinstance(claim, str) and claim in self._unverified)
 
+    def rests_on_correction(self, claim: object) -> bool:
+        place = self._find(claim)
+        return self._from_model(place) != place.source_ids()
+
+    def _from_model(self, place: _Place) -> list[str]:
+        """The ids that it cites, but for corrected answers: the merge never saw their quotes, or their faults."""
+        sources = self._result.sources
+        return [name for name in place.source_ids() if sources.get(name, (name,))[0] not in self._corrected]
+
     def _spans(self, place: _Place) -> list[Span]:
-        behind = [place, *map(self._by_id, place.source_ids())]
+        behind = [place, *map(self._by_id, self._from_model(place))]
         return list(dict.fromkeys(span for each in behind for span in each.own_spans()))
 
     def _is_sound(self, place: _Place) -> bool:
-        ids = place.source_ids()
+        ids = self._from_model(place)
         places = [place, *map(self._by_id, ids)]
         return self._unverified.isdisjoint(ids) and all(each.is_sound(self._result.citation_fields) for each in places)
 

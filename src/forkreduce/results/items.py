@@ -38,6 +38,7 @@ class Status(StrEnum):
     VERIFIED = "Quote verified"
     WORKED_OUT = "Worked out"
     SOURCED = "Sources verified"
+    CORRECTED = "Uses a correction"
     UNQUOTED = "No quote"
     NOT_FOUND = "Not found"
     NOT_APPLICABLE = "Not applicable"
@@ -235,6 +236,10 @@ def _finding(
         item.status = Status.VERIFIED
     elif item.quotes and all(source.status is not Status.UNQUOTED for source in item.sources):
         item.status = Status.SOURCED
+    if corrected := [source.id for source in item.sources if source.result and source.result.correction is not None]:
+        item.note = f"{item.note} It rests on a reviewer's correction of {', '.join(corrected)}.".strip()
+        if item.status is not Status.UNVERIFIED:
+            item.status = Status.CORRECTED
     return item
 
 

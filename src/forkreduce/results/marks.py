@@ -6,7 +6,8 @@ import datetime
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -51,6 +52,10 @@ class Mark:
     is_stale: bool = field(default=False, compare=False)
     """The question, its answer or the document has changed since. It is set on the marks of an `Overview`."""
 
+    def __post_init__(self) -> None:
+        if self.type == "date" and isinstance(self.answer, str):  # JSON has no type for a date.
+            object.__setattr__(self, "answer", datetime.date.fromisoformat(self.answer))
+
     @property
     def label(self) -> str:
         """The decision as a badge shows it."""
@@ -90,22 +95,22 @@ def append_mark(path: Path, mark: Mark) -> None:
 def _marks_in(content: bytes) -> Iterator[Mark]:
     for number, line in enumerate(content.split(b"\n"), 1):
         try:
-            data = json.loads(line)
-        except ValueError:  # A crash cut the line short, so its mark was never reported as saved.
-            continue
-        try:
-            yield _mark_of(data)
+            if mark := _mark_of(line):
+                yield mark
         except (ValueError, LookupError, TypeError):
             raise ForkReduceError(f"Line {number} is not a mark. Mend it or remove it.", code="bad_marks") from None
 
 
-def _mark_of(data: dict[str, object]) -> Mark:
+@lru_cache(maxsize=2**16)  # The server reads the file at every save.
+def _mark_of(line: bytes) -> Mark | None:
+    try:
+        data = json.loads(line)
+    except ValueError:  # A crash cut the line short, so its mark was never reported as saved.
+        return None
     if data["format"] != _FORMAT or not isinstance(version := data["version"], int):
         raise ValueError
     if version > _VERSION:
         message = f"A mark was saved by a newer version of forkreduce, in format {version}. Upgrade."
         raise ForkReduceError(message, code="bad_marks")
     mark: Mark = adapter(Mark).validate_python(data)
-    if mark.type == "date" and isinstance(mark.answer, str):
-        return replace(mark, answer=datetime.date.fromisoformat(mark.answer))
     return mark

@@ -42,6 +42,11 @@ def append_private(path: Path, line: bytes) -> None:
         raise ForkReduceError(f"Cannot save to {path}: {error.strerror}.", code="bad_path") from error
 
 
+def folder_of(path: str | os.PathLike[str]) -> Path:
+    """The folder that a file really lies in."""
+    return Path(os.path.realpath(os.path.expanduser(path))).parent
+
+
 def read_saved(path: str | os.PathLike[str], parse: Callable[[bytes], T]) -> T:
     """Whatever goes wrong, the error names the file."""
     try:

@@ -7,10 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from ..types.text import page_list
 from .items import Item, Status
+from .marks import Mark
 from .parts import text_of
 from .reviews import Review, questions_of
 
 Record = dict[str, object]
+
+_MARK_COLUMNS = ("mark", "reviewer_answer", "reviewer_note", "reviewer_cites", "reviewer", "marked_at")
 
 
 def answer_records(reviews: Sequence[Review], model_name: str) -> Iterator[Record]:
@@ -29,7 +32,18 @@ def answer_records(reviews: Sequence[Review], model_name: str) -> Iterator[Recor
                 "detail": detail,
                 **evidence_columns(item, review, model_name),
                 "section": sections.get(item.id, ""),
+                **_mark_columns(item.mark),
             }
+
+
+def _mark_columns(mark: Mark | None) -> Record:
+    """A person's words have columns of their own."""
+    if mark is None:
+        return dict.fromkeys(_MARK_COLUMNS, "")
+    answer = mark.answer_text if mark.answer is None else _as_cell(mark.answer)
+    passages = "\n\n".join(span.text for span in mark.passages)
+    values = (mark.label, answer, mark.note, passages, mark.name, mark.time.isoformat())
+    return dict(zip(_MARK_COLUMNS, values, strict=True))
 
 
 def list_records(reviews: Sequence[Review]) -> dict[str, list[Record]]:
@@ -88,9 +102,13 @@ def evidence_columns(item: Item, review: Review, model_name: str) -> Record:
 
 
 def _answer_and_detail(item: Item) -> tuple[object, str]:
-    value, detail = item.value, item.text(without="answer")
-    if not (text := text_of(value)):
+    if not text_of(item.value):
         return item.text(), ""
+    return _as_cell(item.value), item.text(without="answer")
+
+
+def _as_cell(value: object) -> object:
+    """A number or a date that a spreadsheet can hold stays one. Anything else becomes text."""
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15
     is_date = type(value) is datetime.date and value.year > 1900
-    return value if is_number or is_date else text, detail
+    return value if is_number or is_date else text_of(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic
@@ -23,6 +23,8 @@ from ..types.schema_outputs import Output
 from ..types.usage import UsageSummary
 from .evidence import Evidence
 from .issues import issues_of
+from .marking import attach
+from .marks import Mark
 from .private_files import read_saved, write_private
 from .records import Record, answer_records
 from .reviews import review_of
@@ -127,16 +129,23 @@ class RunResult(Generic[T, R]):
         return self._evidence.spans(claim)
 
     def verified(self, claim: object) -> bool:
-        """Whether it has evidence in the source text, and it and every answer behind it passed their checks."""
-        return not self.is_doubted(claim) and bool(self.evidence(claim))
+        """Whether it has evidence in the source text, and it and every answer behind it passed their checks.
+
+        A merged row that rests on a correction is not verified, since no check has seen that.
+        """
+        if self.is_doubted(claim) or self._evidence.rests_on_correction(claim):
+            return False
+        return bool(self.evidence(claim))
 
     def is_doubted(self, claim: object) -> bool:
         """Whether it, or an answer behind it, failed or fails a check. What has no quote is not doubted for that."""
         return self._evidence.is_doubted(claim)
 
-    def records(self) -> list[Record]:
+    def records(self, *, marks: Iterable[Mark] = ()) -> list[Record]:
         """The rows of `answers.csv` as dicts, one for each question. `pandas.DataFrame` takes them as they are."""
-        return list(answer_records([review_of(self)], self.model_name))
+        reviews = [review_of(self)]
+        attach(marks, reviews)
+        return list(answer_records(reviews, self.model_name))
 
     def to_json(self) -> str:
         """The whole result, documents and transcripts included, for `from_json`."""

@@ -6,10 +6,12 @@ order matters are lists of pairs, so the data survives a writer that sorts keys.
 
 import gc
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import AfterValidator, BaseModel, GetCoreSchemaHandler, PlainSerializer, ValidationError
@@ -31,6 +33,7 @@ from ..types.walk import path_of
 from .corpus import CorpusResult, DocumentResult
 from .messages import TranscriptWriter, read_messages
 from .migrations import upgrade_document, upgrade_result
+from .private_files import folder_of, read_saved
 from .run import RoundRecord, RunResult
 from .values import Json, OutputTypes, adapter, dump_failure, dump_output, json_bytes, load_failure, tagged, untagged
 
@@ -59,6 +62,7 @@ _Failure = Annotated[Failure, _SavedAs("row", "failures")]
 _Report = Annotated[CheckReport | ReduceReport, _SavedAs("row", "reports")]
 _Transcript = Annotated[list[ModelMessage], _SavedAs("transcript")]
 _FreeForm = Annotated[dict[str, object], _SavedAs("free_form")]
+_Files = dict[str, dict[str, tuple[str, str]]]
 _Spans = Annotated[list[tuple[str, list[Span]]], AfterValidator(dict)]
 
 
@@ -115,6 +119,7 @@ class _SavedCall(TypedDict):
     """Version 1 lacks it, and the rest."""
     stretches: NotRequired[list[_SavedStretch]]
     skipped: NotRequired[bool]
+    correction: NotRequired[_Output]
     receipts: NotRequired[dict[str, float | None]]
 
 
@@ -276,8 +281,11 @@ def document_from_data(data: Json, outputs: Sequence[Output]) -> DocumentResult:
     return DocumentResult(data["name"], result, load_failure(data["failure"]))
 
 
-def corpus_to_json(result: CorpusResult) -> Iterator[bytes]:
-    """Documents are encoded one at a time, as plain data takes many times the memory of its JSON."""
+def corpus_to_json(result: CorpusResult, folder: Path) -> Iterator[bytes]:
+    """Documents are encoded one at a time, as plain data takes many times the memory of its JSON.
+
+    Their files' paths are saved relative to `folder`, so that a review can be moved together with its documents.
+    """
     head = {
         "format": _CORPUS,
         "version": _VERSION,
@@ -285,6 +293,7 @@ def corpus_to_json(result: CorpusResult) -> Iterator[bytes]:
         "usage": adapter(UsageSummary).dump_python(result.usage, mode="json"),
         "merge": result.merge and result_to_data(result.merge),
         "passed_over": result.passed_over,
+        "files": _with_paths(result.files, lambda path: _relative(path, folder)),
         "documents": [],
     }
     yield json_bytes(head).removesuffix(b"]}")
@@ -293,7 +302,7 @@ def corpus_to_json(result: CorpusResult) -> Iterator[bytes]:
     yield b"]}"
 
 
-def corpus_from_json(text: str | bytes, outputs: Sequence[Output]) -> CorpusResult:
+def corpus_from_json(text: str | bytes, outputs: Sequence[Output], folder: Path) -> CorpusResult:
     with _reporting_damage():
         data = json.loads(text)
         require_format(data, _CORPUS, _VERSION)
@@ -306,7 +315,32 @@ def corpus_from_json(text: str | bytes, outputs: Sequence[Output]) -> CorpusResu
             merge=None if data["merge"] is None else result_from_data(data["merge"], outputs),
             model_name=data["model_name"],
             passed_over=data.get("passed_over", []),
+            files=_with_paths(data.get("files", {}), lambda path: os.path.normpath(folder / path)),
         )
+
+
+def load_any(path: str | os.PathLike[str], outputs: Sequence[Output]) -> RunResult | CorpusResult:
+    """The result that either `save` wrote."""
+
+    def parse(content: bytes) -> RunResult | CorpusResult:
+        if content.startswith(json_bytes({"format": _RESULT}).removesuffix(b"}")):
+            return result_from_json(content, outputs)
+        return corpus_from_json(content, outputs, folder_of(path))
+
+    return read_saved(path, parse)
+
+
+def _with_paths(files: _Files, change: Callable[[str], str]) -> _Files:
+    return {
+        name: {doc_id: (change(path), member) for doc_id, (path, member) in own.items()} for name, own in files.items()
+    }
+
+
+def _relative(path: str, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # It lies on another drive.
+        return path
 
 
 def require_format(data: object, name: str, version: int) -> None:

@@ -151,6 +151,17 @@ class QueryResult(Generic[T]):
     """For a sweep, all its stretches in order, so also those that gave nothing."""
     skipped: bool = False
     """`Plan.only_if` ruled it out, so it was not asked."""
+    correction: T | None = field(default=None, repr=False)
+    """What `Plan.correct` gave the later steps in place of `output`, which stays the model's own."""
+
+    @property
+    def as_corrected(self) -> QueryResult[T]:
+        """The answer as the steps after `Plan.correct` see it. A correction has no fault, and no verified quote."""
+        if self.correction is None:
+            return self
+        sound = replace(self, failure=None, skipped=False, dropped=False, needs_review=False, check_failures=[])
+        return replace(sound, output=self.correction, spans={})
+
     receipts: dict[str, float | None] = field(default_factory=dict, repr=False, compare=False)
     """The dollars paid for each reply behind it, in this run or an earlier one. Results that share one share its id."""
 
