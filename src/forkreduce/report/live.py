@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import escape
 
 from ..files.entries import File
-from ..results.corpus import qualified
 from ..results.items import Item
 from ..results.marking import seen_hash
 from ..results.reviews import Review
 from ..types.documents import Document
 from ..types.errors import ForkReduceError
 from .originals import originals_of
-from .overview import Overview
 from .page import render, templates
 
 if TYPE_CHECKING:
@@ -49,7 +47,7 @@ class LivePage:
         seen = int(count) if count.isdecimal() and len(count) < 10 else 0
         names = {(mark.document, mark.id) for mark in self._review.marks[seen:]}
         answers = [
-            _markup(review, item, overview)
+            _markup(review, item)
             for review in (overview.reviews if names else ())
             for item in review.answers
             if item.history and (item.history[-1].document, item.history[-1].id) in names
@@ -76,13 +74,12 @@ class LivePage:
         return f"{self._review.stamp}+{len(self._review.marks)}"
 
 
-def _markup(review: Review, item: Item, overview: Overview) -> dict[str, object]:
+def _markup(review: Review, item: Item) -> dict[str, object]:
     macros: Any = templates().get_template("marks.html").module
     return {
         "document": review.name,
         "id": item.id,
         "seen": seen_hash(review, item),
-        "anchor": overview.anchors[qualified(review.name, item.id)],
         "needs_attention": item.needs_attention,
         "marks": macros.marks(review, item),
         "badge": macros.mark_badge(review, item),
