@@ -151,3 +151,4 @@ async def test_the_workbook_opens_on_a_grid_that_tells_the_model_from_the_review
     assert [bool(cell.fill.patternType) for cell in cells] == [False, False, True, False, True]
     assert cells[1].hyperlink.target == book["Answers"]["G2"].hyperlink.target == "../lease.pdf"
     assert book["Answers"]["E2"].value == 900
+    assert all(cell.alignment.wrap_text for cell in (*cells, book["Answers"]["C2"]))

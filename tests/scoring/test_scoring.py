@@ -15,6 +15,8 @@ from forkreduce import Block, Document, ForkReduceError, Policy, Price
 from forkreduce.checklist import Checklist, Question
 from forkreduce.cli import main
 from forkreduce.report import OutputFolder, Overview
+from forkreduce.results.marking import answer_hash
+from forkreduce.results.marks import Mark, append_mark
 from forkreduce.scoring import compare, score
 from tests.support import ROOT, Script
 
@@ -199,6 +201,7 @@ def test_a_list_is_scored_by_its_items(answers, right, found):
     result = review([Question("List?", id="q", type="list")], {"List?": ["The rent is 900 euro", "Notice is 6 months"]})
     total = score(result, labels=[{"document": "lease", "id": "q", "answer": answer} for answer in answers]).total
     assert (total.count, total.right, total.items_found) == (1, right, found)
+    assert score(result, labels=result.records()).apart[0].reason.startswith("Label with a list's length")
 
 
 def test_labelled_passages_are_compared_with_the_quotes():
@@ -243,6 +246,37 @@ def test_the_command_scores_and_compares_folders(tmp_path, monkeypatch, capsys):
         assert lines[-4:] == ["lease.txt, law", "a: Delaware law", "b: Not found", "expected: Delaware law"]
     (tmp_path / "other.json").write_text(json.dumps({"other.txt": {"law": "Ohio"}}))
     assert main(["score", "a", "--labels", "other.json"]) == 1
+
+
+def test_marks_score_both_runs_and_those_that_decide_nothing_are_named(tmp_path):
+    def mark(document, name, decision, answer=None):
+        [marked] = [each for each in overview.reviews if each.name == document]
+        [item] = [each for each in marked.answers if each.id == name]
+        hashes = {"answer_hash": answer_hash(item.result), "document_hash": marked.text_hash}
+        where = {"document": document, "id": name, "question": item.title}
+        made = Mark(**where, **hashes, decision=decision, answer=answer, name="A", time=datetime.datetime.now())
+        append_mark(tmp_path / "a/marks.jsonl", made)
+
+    overview = Overview.of(review(names="xy"))
+    OutputFolder(tmp_path / "a").write(overview)
+    OutputFolder(tmp_path / "b").write(Overview.of(review(answers=ANSWERS | {"Pets?": False}, names="xy")))
+    mark("x", "rent", "accepted")
+    mark("x", "law", "corrected", "Delaware")
+    mark("x", "pets", "corrected", False)
+    mark("x", "start", "flagged")
+    mark("y", "rent", "corrected", 900.0)
+    comparison = compare(tmp_path / "a", tmp_path / "b")
+    assert comparison.first == score(tmp_path / "a")
+    assert [each.id for each in comparison.first.wrong] == ["law", "pets"]
+    assert (comparison.first.total.right, comparison.second.total.right, comparison.second.total.count) == (2, 3, 4)
+    assert comparison.first.apart == [("Flagged, with no decision", "x", "start", "")]
+
+    OutputFolder(tmp_path / "a").write(Overview.of(review(QUESTIONS[:3], ANSWERS | {"Law?": "Ohio"}, names="xy")))
+    assert [(each.reason, each.id) for each in score(tmp_path / "a").apart] == [
+        ("Flagged, with no decision", "start"),
+        ("Stale mark", "law"),
+        ("Mark on an answer that this run lacks", "pets"),
+    ]
 
 
 def test_a_folder_of_the_first_release_is_scored(tmp_path):

@@ -12,7 +12,9 @@ from typing import Any
 from openpyxl import Workbook
 from openpyxl.cell import Cell, WriteOnlyCell
 from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.styles.cell_style import StyleArray
 from openpyxl.utils import get_column_letter
+from openpyxl.utils.indexed_list import IndexedList
 
 from ..results.items import Item
 from ..results.parts import text_of
@@ -90,6 +92,7 @@ def write_csv(overview: Overview, path: Path) -> None:
 
 def write_xlsx(overview: Overview, path: Path) -> None:
     book = Workbook(write_only=True)
+    _wrap_by_default(book)
     grid = list(grid_rows(overview))
     _add_sheet(book, "Grid", grid_columns(overview, grid), grid, frozen="B2")
     _add_sheet(book, "Answers", _ANSWERS.items(), _linked_rows(overview))
@@ -103,6 +106,13 @@ def write_xlsx(overview: Overview, path: Path) -> None:
         taken.add(title.casefold())
         _add_sheet(book, title, _LIST.items(), ([record[column] for column in _LIST] for record in records))
     book.save(path)
+
+
+def _wrap_by_default(book: Any) -> None:
+    """Then most cells need no style of their own, which is slow to write. openpyxl has no public way to do this."""
+    default: Any = StyleArray()
+    default.alignmentId = book._alignments.add(_WRAPPED)
+    book._cell_styles = IndexedList([default])
 
 
 def _sheet_name(query_id: str, taken: set[str]) -> str:
@@ -207,12 +217,15 @@ class _Cells:
                 setattr(sample, name, value)
             self._styles[look] = sample._style
 
-    def cell(self, value: Any, look: Look, link: str = "") -> Cell | None:
+    def cell(self, value: Any, look: Look, link: str = "") -> Cell | str | None:
         if value == "":
             return None
         is_text = isinstance(value, str)
-        cell = Cell(self._sheet, row=1, column=1, style_array=self._styles[look])
-        cell.value = _EXCEL_ESCAPE.sub("_x005F_", value) if is_text else value
+        if is_text:
+            value = _EXCEL_ESCAPE.sub("_x005F_", value)
+            if look == "plain" and not link and value[0] not in "=#":
+                return str(value)
+        cell = Cell(self._sheet, row=1, column=1, value=value, style_array=self._styles[look])
         if is_text:
             cell.data_type = "s"  # Otherwise "=1+1" is a formula and "#N/A" an error.
         if link and self._links < _MOST_LINKS and len(link) <= _LONGEST_LINK:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,9 @@ from .values import Value, agrees, answer_value, is_absent, kind_of, label_value
 
 Cell = tuple[str, str]
 """A document's name and a question's id."""
+
+_LIST_LENGTH = re.compile(r"[\d,]+ items?")
+"""What `answers.csv` has as a list's answer."""
 
 
 class Apart(NamedTuple):
@@ -110,7 +114,10 @@ def from_labels(overview: Overview, labels: Sequence[Label]) -> Truths:
             reason = "Label for no such question" if documents else "Label for no such document"
             truths.apart.append(Apart(reason, label.document, label.id, label.place))
     for cell, own in rows.items():
-        truths.by_cell[cell] = _truth_in(own, cells[cell])
+        if cells[cell].is_list and _LIST_LENGTH.fullmatch("".join(own[0].answers)):
+            truths.apart.append(Apart("Label with a list's length, and not its items", *cell, own[0].place))
+        else:
+            truths.by_cell[cell] = _truth_in(own, cells[cell])
     return truths
 
 

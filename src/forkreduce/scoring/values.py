@@ -100,15 +100,16 @@ def label_value(label: Label, item: Item) -> Value:
 
 def agrees(answer: Value, label: Value, kind: Kind) -> bool:
     """Whether the answer is right, if the label is."""
+    if type(answer) is type(label) and answer == label:
+        return True
     if isinstance(answer, Number) and isinstance(label, Number):
         return is_same_number(answer, label)
     if isinstance(answer, tuple) and isinstance(label, tuple):
         return len(answer) == len(label) == items_said(answer, label)
     if isinstance(answer, str) and isinstance(label, str):
         return answer.casefold().split() == label.casefold().split() if kind == "choice" else says(answer, label)
-    if isinstance(answer, str) and label is None:  # The model wrote "None", as the label does.
-        return kind == "text" and is_absent(answer)
-    return type(answer) is type(label) and answer == label
+    # The model may have written "None", as the label does.
+    return kind == "text" and isinstance(answer, str) and label is None and is_absent(answer)
 
 
 def _choices(item: Item) -> Sequence[str]:
