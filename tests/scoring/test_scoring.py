@@ -14,9 +14,7 @@ from hypothesis import strategies as st
 from forkreduce import Block, Document, ForkReduceError, Policy, Price
 from forkreduce.checklist import Checklist, Question
 from forkreduce.cli import main
-from forkreduce.report import OutputFolder, Overview
-from forkreduce.results.marking import answer_hash
-from forkreduce.results.marks import Mark, append_mark
+from forkreduce.report import OutputFolder, Overview, SavedReview
 from forkreduce.scoring import compare, score
 from tests.support import ROOT, Script
 
@@ -249,22 +247,14 @@ def test_the_command_scores_and_compares_folders(tmp_path, monkeypatch, capsys):
 
 
 def test_marks_score_both_runs_and_those_that_decide_nothing_are_named(tmp_path):
-    def mark(document, name, decision, answer=None):
-        [marked] = [each for each in overview.reviews if each.name == document]
-        [item] = [each for each in marked.answers if each.id == name]
-        hashes = {"answer_hash": answer_hash(item.result), "document_hash": marked.text_hash}
-        where = {"document": document, "id": name, "question": item.title}
-        made = Mark(**where, **hashes, decision=decision, answer=answer, name="A", time=datetime.datetime.now())
-        append_mark(tmp_path / "a/marks.jsonl", made)
-
-    overview = Overview.of(review(names="xy"))
-    OutputFolder(tmp_path / "a").write(overview)
+    OutputFolder(tmp_path / "a").write(Overview.of(review(names="xy")))
+    mark = SavedReview(tmp_path / "a", outputs=Checklist(QUESTIONS).outputs, name="A").mark
     OutputFolder(tmp_path / "b").write(Overview.of(review(answers=ANSWERS | {"Pets?": False}, names="xy")))
     mark("x", "rent", "accepted")
-    mark("x", "law", "corrected", "Delaware")
-    mark("x", "pets", "corrected", False)
+    mark("x", "law", "corrected", answer="Delaware")
+    mark("x", "pets", "corrected", answer=False)
     mark("x", "start", "flagged")
-    mark("y", "rent", "corrected", 900.0)
+    mark("y", "rent", "corrected", answer=900.0)
     comparison = compare(tmp_path / "a", tmp_path / "b")
     assert comparison.first == score(tmp_path / "a")
     assert [each.id for each in comparison.first.wrong] == ["law", "pets"]

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..checklist.questions import OUTPUTS
-from ..files.folders import MARKS_FILE
-from ..report import Overview
+from ..report import OutputFolder, Overview
 from ..results.corpus import CorpusResult
 from ..results.items import Item, Status
-from ..results.marks import read_marks
 from ..results.run import RunResult
+from ..results.saving import load_any
 from ..types.errors import ForkReduceError
 from .labels import Labels, read_labels
 from .texts import covers, items_said
@@ -99,8 +98,8 @@ def opened(review: Reviewed) -> tuple[Overview, Truths]:
     path = Path(review).expanduser()
     if path.is_dir():
         path /= "run.json"
-    marks = read_marks(path.parent / MARKS_FILE)
-    overview = Overview.of(CorpusResult.load(path, outputs=OUTPUTS), marks=marks)
+    marks = OutputFolder(path.parent).marks()
+    overview = Overview.of(load_any(path, OUTPUTS), marks=marks)
     return overview, from_marks(overview, marks)
 
 
