@@ -9,7 +9,17 @@ from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from benchmarks.tender import QUESTION, Requirement, Requirements, by_sweep, by_windows, requirements_in, tender
-from forkreduce import AskAgain, CitationCheck, ClaimCheck, ForkReduceError, Policy, Query, RunResult, SecondLook
+from forkreduce import (
+    AskAgain,
+    Budget,
+    CitationCheck,
+    ClaimCheck,
+    ForkReduceError,
+    Policy,
+    Query,
+    RunResult,
+    SecondLook,
+)
 from simulator import Simulator
 from tests.support import Answer, Rows, Script
 
@@ -49,6 +59,7 @@ def cut_off_after(count):
 HABITS = {
     "stops at 40": lambda items, _: items[:40],
     "stops at 10": lambda items, _: items[:10],
+    "stops at 3": lambda items, _: items[:3],
     "is cut off": cut_off_after(25),
     "skips": lambda items, _: (
         items if len(items) <= 25 else [items[len(items) * n // 25] for n in range(24)] + items[-1:]
@@ -101,6 +112,13 @@ async def test_a_failed_stretch_is_an_issue_and_the_other_items_stay_verified():
         assert (last.last, last.failure) == ("b160", None) and last.count <= 1
         assert "may lack the items of pages 1-10" in each.issues[-1].reason
         assert not each.verified(answer) and all(map(each.verified, answer.output.items))
+
+
+async def test_a_budget_that_ends_before_the_sample_leaves_long_lists_in_doubt():
+    session = session_of(lister(HABITS["skips"]), policy=Policy(budget=Budget(max_requests=5)))
+    result = await session.map([SWEEP]).run()
+    assert len(result.answers["all"].output.items) < 160
+    assert {issue.code for issue in result.issues} == {"budget_exceeded", "stretch_failed"}
 
 
 async def test_a_model_that_ignores_the_stretch_is_not_believed():

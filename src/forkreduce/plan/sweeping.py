@@ -115,6 +115,7 @@ class _Sweep:
         self._gaps: dict[range, Failure] = {}
         self._longest = _LONG
         """The most items in any reply. That may be where this model stops."""
+        self._fewest_doubted = _SHORT
         self._skips_items = False
         """The model was seen to leave items out from the middle of a long list."""
 
@@ -124,7 +125,10 @@ class _Sweep:
 
     async def run(self) -> QueryResult:
         await Scheduler().map(self._cover_part, self._parts)
-        self._longest = max((len(reply.items) for reply in self._replies), default=0)
+        counts = [len(reply.items) for reply in self._replies]
+        self._longest = max(counts, default=0)
+        if self._longest > 1 and counts.count(self._longest) > 1:  # Such a tie may be a limit, however low.
+            self._fewest_doubted = min(_SHORT, self._longest)
         self._skips_items = await self._finds_skipped_items()
         # With that known, more replies may be in doubt. Nothing is asked twice.
         await Scheduler().map(self._cover_part, self._parts)
@@ -157,7 +161,7 @@ class _Sweep:
         blocks, places, count = listed.blocks, self._places, len(listed.items)
         inside = [item for item in listed.items if item.block is not None and item.block in blocks]
         outside = [item for item in listed.items if item.end > item.start and item.block not in blocks]
-        if count < _SHORT:
+        if count < self._fewest_doubted:
             return []
         if len(outside) > max(_SHORT, len(inside)):
             self._gaps[blocks] = permanent("stretch_ignored", "The model listed the items of other pages.")
@@ -189,14 +193,19 @@ class _Sweep:
             for key in sorted(self._asked)
             if (listed := self._asked[key].listed) and len(listed.items) >= _LONG and listed.blocks[1:]
         }
-        if not long or self._scope.stopped:
+        if not long:
             return False
         key = max(long, key=lambda key: len(long[key].items))
         known = joined_items(self._replies)
         half = _halves(long[key].blocks, self._places)[0]
         call, sample = await self._ask(self._parts[key[-1]], half)
         if sample is None:
-            return call.failure is not None and call.failure.code == "truncated"
+            assert call.failure is not None
+            if call.failure.code == "truncated":
+                return True
+            for listed in long.values():  # Without the sample, none of them is known to be whole.
+                self._gaps.setdefault(listed.blocks, call.failure)
+            return False
         quoted = [item for item in sample.items if item.end > item.start]
         return sum(not any(map(item.overlaps, known)) for item in quoted) >= 2
 
