@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..results.parts import Quote
-from ..types.documents import Block
+from ..types.documents import Block, Document
 
 # A long line that stops in mid-sentence was wrapped by the page's width. A space takes its place, so offsets hold.
 _SOFT_BREAK = re.compile(r"\n(?<=[^\n|\t]{60}\n)(?:(?<=[a-z,]\n)(?=[^\W\d]|“)|(?=[a-z]{2}))")
@@ -43,3 +43,13 @@ class Highlights:
                 (inside.add if is_start else inside.discard)(number)
             opens = [n for n, is_start in here if is_start and self._first[n] == (block.block_id, start)]
             yield Segment(text[start:end], sorted(inside), opens)
+
+
+def unread_before(document: Document) -> dict[str | None, list[int]]:
+    """The unread pages, under the id of the first block that is not before them. Those at the end are under None."""
+    gaps: dict[str | None, list[int]] = {}
+    own = [block for block in document.blocks if "attachment" not in block.meta] if document.unread_pages else []
+    for page in sorted(document.unread_pages):
+        following = next((block.block_id for block in own if (block.page or 0) >= page), None)
+        gaps.setdefault(following, []).append(page)
+    return gaps

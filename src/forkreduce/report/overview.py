@@ -163,19 +163,18 @@ class Overview:
 
     @cached_property
     def answers(self) -> list[Item]:
-        return [item for review in self.reviews for item in review.answers or review.unanswered(self.questions)]
+        return [item for review in self.reviews for item in self.answers_of(review)]
+
+    def answers_of(self, review: Review) -> list[Item]:
+        """A document's answers, or its gaps if it never ran."""
+        return review.answers or review.unanswered(self.questions)
 
     @cached_property
-    def anchors(self) -> dict[str, str]:
-        """Where on the page each answer is, by the id that the summary across documents cites."""
-        return {
-            qualified(review.name, item.id): f"d{number}-a{place}"
-            for number, review in enumerate(self.reviews, 1)
-            for place, item in enumerate(review.answers, 1)
-        }
+    def cited(self) -> dict[str, tuple[Review, Item]]:
+        """Each answer with its document, by the id that the summary across documents cites."""
+        return {qualified(review.name, item.id): (review, item) for review in self.reviews for item in review.answers}
 
-    def cells(self, review: Review) -> Iterator[tuple[int, Item | None]]:
-        """A row of the grid: each answer's place in its document's page, or 0, and the answer."""
-        placed = {item.id: (0, item) for item in ([] if review.answers else review.unanswered(self.questions))}
-        placed |= {item.id: (place, item) for place, item in enumerate(review.answers, 1)}
-        return (placed.get(name, (0, None)) for name in self.questions)
+    def cells(self, review: Review) -> Iterator[tuple[str, Item | None]]:
+        """A row of the grid: each question's id, and its answer if the document was asked."""
+        answers = {item.id: item for item in self.answers_of(review)}
+        return ((name, answers.get(name)) for name in self.questions)

@@ -21,14 +21,18 @@ from ..results.reviews import Review
 from ..types.documents import Block
 from ..types.estimate import dollars
 from ..types.text import clean_text, counted, page_list
-from .highlights import Highlights
+from . import labels
+from .highlights import Highlights, unread_before
 from .overview import Overview
+
+_STYLES = ("page.css", "answers.css", "source.css", "grid.css", "phone.css", "print.css", "marks.css")
+_SCRIPTS = ("page.js", "search.js", "documents.js", "grid.js", "source.js", "answers.js", "lists.js", "navigation.js")
 
 
 def render(overview: Overview, served: bool = False) -> str:
     """The page. One that is `served` lets a reviewer mark answers, and may call its own server to save them."""
-    style = _joined(["page.css", "marks.css"])
-    script = _joined(["page.js", "marks.js"] if served else ["page.js"])
+    style = _joined(_STYLES)
+    script = _joined([*_SCRIPTS, "marks.js"] if served else _SCRIPTS)
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
     if served:
         policy += "connect-src 'self'; "
@@ -50,21 +54,24 @@ def _joined(names: Iterable[str]) -> str:
     return "\n".join(files(__package__).joinpath("assets", name).read_text("utf-8") for name in names)
 
 
-def _document_html(review: Review, number: int) -> Markup:
-    items = [*review.findings, *(each for item in review.answers for each in (item, *item.entries))]
-    anchors = {id(item): f"d{number}-f{place}" for place, item in enumerate(review.findings, 1)}
-    anchors |= {id(item): f"d{number}-a{place}" for place, item in enumerate(review.answers, 1)}
+def _document_html(overview: Overview, review: Review) -> Markup:
+    answers = overview.answers_of(review)
+    items = [*review.findings, *(each for item in answers for each in (item, *item.entries))]
+    addresses = {
+        id(item): f"{labels.link(review.name)}&finding={place}" for place, item in enumerate(review.findings, 1)
+    }
+    addresses |= {id(item): labels.link(review.name, item.id) for item in answers}
     closest = _closest_passages(review)
     html = (
         templates()
         .get_template("document.html")
         .render(
             review=review,
-            prefix=f"d{number}",
+            answers=answers,
             highlights=Highlights(quote for item in items for quote in item.verified_quotes),
             closest=closest,
-            block_anchors={block.block_id: f"d{number}-b{place}" for place, block in enumerate(_blocks_in(closest), 1)},
-            anchor=lambda item: anchors[id(item)],
+            block_anchors={block.block_id: f"b{place}" for place, block in enumerate(_blocks_in(closest), 1)},
+            address=lambda item: addresses[id(item)],
         )
     )
     return Markup(html)
@@ -112,6 +119,9 @@ def templates() -> jinja2.Environment:
     environment.globals.update(
         Counter=Counter, Status=Status, counted=counted, dollars=dollars, page_list=page_list, assurance=assurance
     )
-    environment.filters["readable"] = readable
+    environment.globals.update(link=labels.link, unread_before=unread_before, without_opening=labels.without_opening)
+    environment.filters.update(readable=readable, direction=labels.direction, escaped=labels.escaped)
+    environment.filters.update(name_of=labels.name_of, value_of=labels.value_of, rank_of=labels.rank_of)
+    environment.tests["open"] = labels.needs_attention
     environment.globals.update(marking_data=marking_data)
     return environment
