@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import quote
 
+from ..results.amounts import is_number
 from ..results.items import Item, Status
 from ..results.parts import readable
 
@@ -50,10 +51,8 @@ def needs_attention(item: Item) -> bool:
 
 
 def value_of(item: Item) -> str:
-    """The value under which an answer is counted. A correction takes the place of the model's."""
-    if item.mark and item.mark.corrects:
-        value = item.mark.answer_text
-    elif item.found_nothing and item.status is not Status.UNVERIFIED:
+    """The value under which an answer is counted."""
+    if item.found_nothing and item.status is not Status.UNVERIFIED:
         value = item.status
     else:
         value = item.gist or item.status
@@ -61,11 +60,8 @@ def value_of(item: Item) -> str:
 
 
 def rank_of(item: Item) -> str:
-    """The number by which an amount or a date is sorted. Other answers have none."""
-    value = item.mark.answer if item.mark and item.mark.corrects else item.value
-    if isinstance(value, datetime.date):
-        return str(value.toordinal())
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else ""
+    """An amount or a date in its plain form, by which it is sorted. Other answers have none."""
+    return str(item.value) if is_number(item.value) or isinstance(item.value, datetime.date) else ""
 
 
 def direction(text: str) -> str:

@@ -25,8 +25,8 @@ function filterCards() {
   for (const card of cards) {
     const name = card.querySelector(".owner")?.textContent ?? "";
     const hasStatus = !place.status || card.classList.contains(place.status);
-    const hasValue = !place.value || valueKey(card.dataset.value) === valueKey(place.value);
-    const isFound = !search.phrase || hasWords(search.words, (card.words ??= searchedText(card)), fold(name));
+    const hasValue = !place.value || valueKey(valueOf(card)) === valueKey(place.value);
+    const isFound = !search.phrase || hasWords(search.words, searchedText(card), fold(name));
     card.hidden = !(hasStatus && hasValue && isFound);
   }
   const shown = shownCards();
@@ -91,7 +91,8 @@ function stepCard(step) {
 
 async function clickCard(card, target) {
   const link = target.closest("[data-show], [data-block]");
-  if (!link) return selectCard(card, target.closest(".claimed") ? null : (target.closest(".entry") ?? card).querySelector("[data-show]"));
+  if (target.closest(".claimed")) return selectCard(card, null);
+  if (!link) return selectCard(card, (target.closest(".entry") ?? card).querySelector("[data-show]"));
   await selectCard(card, link);
   openSource();
   if (!isNarrow()) return;

@@ -94,9 +94,11 @@ function peekAt(cell) {
   const answer = library.get(name)?.answers.get(headings[cell.cellIndex - 1].dataset.id);
   const card = answer && elementOf(answer.html);
   const title = `${name} · ${headings[cell.cellIndex - 1].querySelector("b, span").textContent}`;
-  const parts = card ? all(".note, .line, .quote > span, .claimed", card) : [];
+  const parts = card ? all(".note, .line, .quote > span, .claimed, .mark-note", card) : [];
   const lines = parts.map((part) => make("p", { className: part.className || "cited", dir: part.dir }, part.textContent));
-  if (!lines.length || cell.matches(".corrected")) lines.splice(0, Infinity, make("p", {}, cell.firstChild.textContent));
+  if (!lines.length) lines.push(make("p", {}, cell.firstChild.textContent));
+  const mark = cell.querySelector(".mark-badge");
+  if (mark) lines.unshift(mark.cloneNode(true));
   const peek = corpus.querySelector(".peek");
   peek.replaceChildren(make("b", {}, title), ...lines);
   const matches = rangesOf(parseSearch(place.search).anyWord, lines);

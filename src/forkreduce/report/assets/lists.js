@@ -1,7 +1,11 @@
 // The two views that gather cards from all documents: one question, and what needs attention.
 const SHOWN_VALUES = 6;
+const UNANSWERED = ".NOT_FOUND, .PARTLY_READ, .NOT_APPLICABLE, .FAILED, .NOT_REVIEWED";
 const collator = new Intl.Collator("en", { numeric: true });
 const valueKey = (value = "") => value.toLowerCase().replace(/\.$/, "");
+// A reviewer's correction takes the place of the model's answer.
+const correctionOf = (card) => card.querySelector(".mark.corrected .mark-answer bdi")?.textContent;
+const valueOf = (card) => correctionOf(card) ?? card.dataset.value;
 const frameOf = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
 
 // A card as it stands in its document, under that document's name.
@@ -58,7 +62,7 @@ function queueView() {
 function showValues() {
   const groups = new Map();
   for (const card of cardsIn()) {
-    const key = valueKey(card.dataset.value);
+    const key = valueKey(valueOf(card));
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key).push(card);
   }
@@ -73,9 +77,9 @@ function showValues() {
 }
 
 function valueButton(cards, total) {
-  const { value } = cards[0].dataset;
+  const value = valueOf(cards[0]);
   const open = cards.filter((card) => card.matches(".attention")).length;
-  const corrected = cards.filter((card) => card.matches(".corrected")).length;
+  const corrected = cards.filter(correctionOf).length;
   const notes = [open && `${open} to check`, corrected && `${corrected} by the reviewer`].filter(Boolean).join(", ");
   const isChosen = valueKey(value) === valueKey(place.value);
   const parts = [make("b", {}, cards.length), " ", make("bdi", {}, value), " ", make("small", {}, notes)];
@@ -85,11 +89,15 @@ function valueButton(cards, total) {
   return button;
 }
 
+function rankOf(card) {
+  const plain = correctionOf(card) ?? card.dataset.rank;
+  return /^\d{4}-/.test(plain) ? Date.parse(plain) : Number(plain.replaceAll(",", "") || NaN);
+}
+
 // Amounts and dates go by their size. Documents without an answer come last, whichever way the rest are sorted.
 function sortCards() {
-  const isEmpty = (card) => card.matches(":not(.corrected):is(.NOT_FOUND, .PARTLY_READ, .NOT_APPLICABLE, .FAILED, .NOT_REVIEWED)");
-  const byAnswer = ({ dataset: one }, { dataset: other }) =>
-    one.rank && other.rank ? one.rank - other.rank : collator.compare(one.value, other.value);
+  const isEmpty = (card) => (correctionOf(card) ? valueOf(card) === "Not found" : card.matches(UNANSWERED));
+  const byAnswer = (one, other) => rankOf(one) - rankOf(other) || collator.compare(valueOf(one), valueOf(other));
   const compare = {
     rising: (one, other) => isEmpty(one) - isEmpty(other) || byAnswer(one, other),
     falling: (one, other) => isEmpty(one) - isEmpty(other) || byAnswer(other, one),
@@ -99,6 +107,12 @@ function sortCards() {
   const sorted = cards.toSorted((one, other) => compare?.(one, other) || one.order - other.order);
   if (sorted.some((card, index) => card !== cards[index])) opened.querySelector(".items").append(...sorted);
 }
+
+// A mark that is made while a question is open changes its counts.
+new MutationObserver((changes) => {
+  const isMarked = changes.some(({ addedNodes }) => addedNodes[0]?.matches?.(".marks"));
+  if (isMarked && opened.querySelector(".values")) showValues();
+}).observe(opened, { childList: true, subtree: true });
 
 async function showSourceOf(name) {
   const view = opened.firstElementChild;

@@ -1,5 +1,5 @@
 // Finding words, whatever their case, accents, quotation marks and hyphens.
-const SEARCHED = "h3, .question, .line, .quote > span, .claimed bdi, [data-searched]";
+const SEARCHED = "h3, .question, .line, .quote > span, .claimed bdi, .mark bdi";
 // A run of spaces, dashes and quotation marks (but not a lone space), a thousands comma, or a character beyond ASCII.
 const FOLDED = /(?! \w)([\s\-\u00ad\u2010-\u2015\u2212"'`´«»\u2018-\u201f]+)|,(?=\d{3})|([^\0-\x7f])/gu;
 const MOST_HIGHLIGHTS = 5000;
