@@ -1,13 +1,10 @@
 """The review page in a real browser."""
 
-from contextlib import ExitStack
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from forkreduce import Block, Corpus, Document, Query
-from forkreduce.report import to_html
-from tests.conftest import program
+from tests.report.browser import ran
 from tests.report.test_report import mixed, mixed_plan
 from tests.support import LEASE, OUTPUTS, Claim, Rows, Script
 
@@ -16,29 +13,8 @@ LONG_LEASE = [*FILLER, *(block.model_copy(update={"meta": {"page": "7"}}) for bl
 MARKUP = '</script></title><img src="x.png" onerror="document.title=1"><script>document.title=1</script> {{ 1 }} end'
 
 
-@pytest.fixture
-def show(tmp_path):
-    """Opens a result. The page must load nothing else, and log no error."""
-    path, seen, chromium = tmp_path / "report.html", [], program("chromium")
-    # Playwright runs a loop of its own, so it starts only once the result is there.
-    with ExitStack() as stack:
-
-        def open_page(result, width=1280, **options):
-            path.write_text(to_html(result), encoding="utf-8")
-            browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=chromium)
-            page = browser.new_page(viewport={"width": width, "height": 800}, **options)
-            page.on("request", lambda request: seen.append(request.url))
-            page.on("console", lambda message: seen.append(message.text))
-            page.on("pageerror", seen.append)
-            page.goto(path.as_uri())
-            return page
-
-        yield open_page
-    assert set(seen) == {path.as_uri()}
-
-
 def lease():
-    return mixed_plan(Script(mixed).session(documents=LONG_LEASE)).run_sync()
+    return ran(mixed_plan(Script(mixed).session(documents=LONG_LEASE)).run_sync)
 
 
 def test_clicking_a_finding_shows_its_passage_and_page(show):
@@ -64,13 +40,13 @@ def test_search_and_filter_by_keyboard(show):
     page.keyboard.press("/")
     page.keyboard.type("FIVE years")
     expect(page.locator(".item:visible")).to_have_count(1)
-    for _ in range(3):  # The filter, the question and its quote.
+    for _ in range(5):  # The filter, the two steps, the question and its quote.
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator("mark.current")).to_be_in_viewport()
     page.get_by_role("searchbox").fill("")
     page.get_by_label("Filter by status").select_option("Needs attention")
-    expect(page.locator("output")).to_have_text("Showing 4 of 8 items")
+    expect(page.locator("output")).to_have_text("Showing 4 of 8 items: Needs attention.")
     page.get_by_label("Filter by status").select_option("Not found")
     page.locator(".notices").get_by_role("link", name="Broken").click()
     expect(page.locator(".item.FAILED")).to_be_in_viewport()
@@ -111,12 +87,12 @@ def test_markup_stays_text(show, count):
     block = Block(block_id=MARKUP, text=MARKUP, meta={"heading": MARKUP})
     documents = [Document(doc_id=f"{MARKUP}{number}", blocks=[block]) for number in range(count)]
     corpus = Corpus(Script(respond).model, documents, outputs=OUTPUTS)
-    page = show(corpus.run_sync(lambda session: session.map([Query(MARKUP, Claim, MARKUP)]).reduce(output=Rows)))
+    page = show(ran(corpus.run_sync, lambda session: session.map([Query(MARKUP, Claim, MARKUP)]).reduce(output=Rows)))
     if count > 1:
         page.locator("td a").first.click()
     page.locator(".quote").click()
     expect(page.locator("mark.current")).to_have_text(MARKUP)
-    expect(page.locator(".line")).to_have_text([MARKUP, f"Says {MARKUP}"])
+    expect(page.locator(".review .line")).to_have_text([MARKUP, f"Says {MARKUP}"])
     expect(page.locator("img, main script")).to_have_count(0)
     assert page.title().startswith("Review: ")
 
@@ -127,7 +103,7 @@ def test_a_corpus_opens_on_a_grid_that_leads_to_the_passage(show, tmp_path):
         Document(doc_id="south", blocks=LONG_LEASE),
         tmp_path / "lost.pdf",
     ]
-    page = show(Corpus(Script(mixed).model, documents, outputs=OUTPUTS).run_sync(mixed_plan, reduce=Rows))
+    page = show(ran(Corpus(Script(mixed).model, documents, outputs=OUTPUTS).run_sync, mixed_plan, reduce=Rows))
     expect(page.locator(".notices")).to_contain_text("lost.pdf: not reviewed. The file could not be read.")
     expect(page.locator("td.NOT_REVIEWED")).to_have_count(5)
     page.get_by_label("Filter by status").focus()
@@ -139,14 +115,15 @@ def test_a_corpus_opens_on_a_grid_that_leads_to_the_passage(show, tmp_path):
     expect(page.locator("td.VERIFIED a").last).to_be_focused()
     page.get_by_role("searchbox").fill("north five")
     expect(page.locator("tbody tr:visible")).to_have_count(1)
-    page.locator(".corpus .trace").get_by_role("link", name="north: good").click()
+    page.get_by_role("link", name="Summary", exact=True).click()
+    page.locator(".summary .trace").get_by_role("link", name="north: Good").click()
     expect(page.locator(".review h1")).to_have_text("north")
     expect(page.locator("mark.current")).to_have_text("runs for five years")
 
 
 def test_a_closest_passage_leads_to_its_place_in_the_source(show):
     session = Script(lambda _: {"quote": None, "block_id": None}).session(documents=LONG_LEASE)
-    page = show(session.map([Query("May pets be kept?", Claim)]).run_sync())
+    page = show(ran(session.map([Query("May pets be kept?", Claim)]).run_sync))
     passage = page.locator(".block", has_text="No pets")
     expect(passage).not_to_be_in_viewport()
     page.locator(".closest a", has_text="No pets").click()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import datetime
-import os
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import takewhile
 from urllib.parse import quote
 
 from ..results.amounts import is_number
@@ -39,8 +39,9 @@ def name_of(question_id: str) -> str:
 
 def without_opening(questions: Mapping[str, str]) -> dict[str, str]:
     """The questions without a long opening that they all share, which would fill each heading alike."""
-    opening = os.path.commonprefix(list(questions.values())).rpartition(" ")[0]
-    if len(questions) < 2 or len(opening) < _LONG_OPENING:
+    columns = zip(*(question.split(" ") for question in questions.values()), strict=False)
+    opening = " ".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
+    if opening in questions.values() or len(opening) < _LONG_OPENING:
         return dict(questions)
     return {name: "…" + question.removeprefix(opening) for name, question in questions.items()}
 
@@ -52,11 +53,9 @@ def needs_attention(item: Item) -> bool:
 
 def value_of(item: Item) -> str:
     """The value under which an answer is counted."""
-    if item.found_nothing and item.status is not Status.UNVERIFIED:
-        value = item.status
-    else:
-        value = item.gist or item.status
-    return value if len(value) <= _LONG_VALUE else "A longer answer"
+    if not item.gist or (item.found_nothing and item.status is not Status.UNVERIFIED):
+        return item.status
+    return item.gist if len(item.gist) <= _LONG_VALUE else "A longer answer"
 
 
 def rank_of(item: Item) -> str:

@@ -21,6 +21,7 @@ from ..types.errors import require_argument
 from ..types.estimate import cost_text
 from ..types.text import counted, some_of
 from ..types.usage import UsageSummary
+from .labels import link
 from .spending import cost_without_cache, whole_cost
 
 
@@ -173,6 +174,11 @@ class Overview:
     def cited(self) -> dict[str, tuple[Review, Item]]:
         """Each answer with its document, by the id that the summary across documents cites."""
         return {qualified(review.name, item.id): (review, item) for review in self.reviews for item in review.answers}
+
+    @cached_property
+    def anchors(self) -> dict[str, str]:
+        """Where on the page each of those answers is."""
+        return {name: link(review.name, item.id).removeprefix("#") for name, (review, item) in self.cited.items()}
 
     def cells(self, review: Review) -> Iterator[tuple[str, Item | None]]:
         """A row of the grid: each question's id, and its answer if the document was asked."""

@@ -17,6 +17,7 @@ function light(link) {
   if (!paper) return;
   all(".current", paper).forEach((element) => element.classList.remove("current"));
   lit = null;
+  paper.classList.toggle("unlit", Boolean(selectedCard()) && !link?.dataset.show);
   if (!link) return showPage();
   const marksOf = (number) => all(`mark[data-quotes~="${number}"]`, paper);
   const passages = link.dataset.show?.split(" ").flatMap(marksOf) ?? all(link.hash, paper);
