@@ -149,6 +149,6 @@ async def test_the_workbook_opens_on_a_grid_that_tells_the_model_from_the_review
     texts = ["lease.pdf", "900 euro per month", "7\n(Unverified)", "Not found", "0\n(corrected by A)"]
     assert [cell.value for cell in cells] == texts
     assert [bool(cell.fill.patternType) for cell in cells] == [False, False, True, False, True]
-    assert cells[1].hyperlink.target == book["Answers"]["G2"].hyperlink.target == "../lease.pdf"
+    assert book["Answers"]["G2"].hyperlink.target == "../lease.pdf"
     assert book["Answers"]["E2"].value == 900
     assert all(cell.alignment.wrap_text for cell in (*cells, book["Answers"]["C2"]))

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from ..results.amounts import is_number
 from ..results.items import Item, Status
-from ..results.reviews import Review
 from .overview import Overview
 
 Look = Literal["plain", "number", "attention", "reviewer", "absent", "link", "heading"]
@@ -32,7 +31,7 @@ class Styled(NamedTuple):
 
 def grid_rows(overview: Overview) -> Iterator[list[Styled]]:
     for review in overview.reviews:
-        yield [Styled(review.name), *(_cell(item, review) for _, item in overview.cells(review))]
+        yield [Styled(review.name), *(_cell(item) for _, item in overview.cells(review))]
 
 
 def grid_columns(overview: Overview, rows: list[list[Styled]]) -> list[tuple[str, int]]:
@@ -46,13 +45,7 @@ def grid_columns(overview: Overview, rows: list[list[Styled]]) -> list[tuple[str
     return columns
 
 
-def link_of(item: Item, review: Review) -> str:
-    """The address of its first quote's page in the original file, or ""."""
-    quotes = item.verified_quotes if review.originals else []
-    return review.link_of(quotes[0]) if quotes else ""
-
-
-def _cell(item: Item | None, review: Review) -> Styled:
+def _cell(item: Item | None) -> Styled:
     """What a colour says is also said in words, for a print in black and for whoever cannot tell colours apart."""
     if item is None:
         return Styled("")
@@ -68,7 +61,7 @@ def _cell(item: Item | None, review: Review) -> Styled:
         return Styled(str(item.status), "absent")
     if item.status is Status.UNQUOTED:
         return Styled(f"{gist}\n({item.status})")
-    return _real(item, gist)._replace(link=link_of(item, review))
+    return _real(item, gist)
 
 
 def _real(item: Item, gist: str) -> Styled:

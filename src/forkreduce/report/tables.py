@@ -20,7 +20,7 @@ from ..results.items import Item
 from ..results.parts import text_of
 from ..results.records import answer_records, evidence_columns, list_records
 from ..types.text import clean_text
-from .grid_sheet import Look, Styled, grid_columns, grid_rows, link_of
+from .grid_sheet import Look, Styled, grid_columns, grid_rows
 from .overview import Overview
 
 # Excel's limit is 32,767. This many characters stay under it even if each is astral or has to be escaped.
@@ -137,7 +137,8 @@ def _linked_rows(overview: Overview) -> Iterator[Row]:
     for review in overview.reviews:
         items = review.answers or review.unanswered(overview.questions)
         for item, record in zip(items, records, strict=False):
-            if link := link_of(item, review):
+            quotes = item.verified_quotes
+            if quotes and (link := review.link_of(quotes[0])):
                 record["quotes"] = Styled(record["quotes"], "link", link)
             if item.needs_attention:
                 record["status"] = Styled(record["status"], "attention")
