@@ -81,7 +81,8 @@ async def test_empty_lists_are_not_found_on_sheets_with_safe_names(tmp_path):
     ids = ["answers", "a/b", "A?B", "x" * 40, "x" * 41, "'", "History"]
     result = await reviewed(lister(lambda _: []), [Question(QUESTION, id=name, type="list") for name in ids])
     book = sheets(result, tmp_path)
-    assert list(book)[2:] == ["answers (2)", "a b", "A B (2)", "x" * 31, "x" * 27 + " (2)", "List", "History (2)"]
+    del book["Grid"]
+    assert list(book)[1:] == ["answers (2)", "a b", "A B (2)", "x" * 31, "x" * 27 + " (2)", "List", "History (2)"]
     assert result.complete and {row["status"] for rows in book.values() for row in rows} == {"Not found"}
 
 
