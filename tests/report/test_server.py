@@ -5,6 +5,7 @@ import html
 import json
 import logging
 import re
+import signal
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
@@ -108,6 +109,42 @@ def browsing(width=1280):
 
 def card(page, name):
     return page.locator(f'.item[data-id="{name}"]:visible').first
+
+
+SELECT = """block => {
+    const text = [...block.childNodes].find((node) => node.data?.includes("welcome"));
+    getSelection().setBaseAndExtent(text, text.data.indexOf("are"), text, text.data.indexOf(" on"));
+}"""
+
+
+@pytest.mark.slow
+def test_marking_by_keyboard_in_two_tabs(review):
+    Path("room/b.txt").write_text("Another text.")
+    run()
+    with browsing() as (tab, process):
+        page, other = tab("#document=a.txt&answer=q2"), tab()
+        expect(card(page, "q2")).to_have_attribute("aria-current", "true")
+        page.keyboard.press("a")
+        expect(card(page, "q2").locator(".mark")).to_contain_text("Accepted by Reviewer B")
+        page.locator("[data-block-id]", has_text="welcome").evaluate(SELECT)
+        expect(page.get_by_role("button", name="Cite this text")).to_be_visible()
+        page.keyboard.press("c")
+        page.keyboard.type("1300")
+        page.get_by_label("Note").press_sequentially("a / f <b>j</b>\n")
+        expect(card(page, "q2").locator(".mark")).to_contain_text("Reviewer's note: a / f <b>j</b>")
+        expect(card(page, "q2").locator(".mark-passage").first).to_contain_text("are welcome")
+        expect(other.locator("td .mark-badge")).to_contain_text("1300", timeout=30_000)
+        other.locator("td:has(.mark-badge) a").click()
+        expect(card(other, "q2").locator(".mark")).to_contain_text("Corrected")
+        other.keyboard.press("n")
+        other.get_by_label("Note").fill("Second tab")
+        other.keyboard.press("Enter")
+        expect(card(other, "q2").locator(".mark")).to_contain_text("Second tab")
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    saved = [(mark.decision, mark.answer, len(mark.passages)) for mark in OutputFolder(OUT).marks()]
+    assert saved == [("accepted", None, 0), ("corrected", 1300, 1), ("corrected", 1300, 1)]
+    assert marked("reviewer_note") == {("a.txt", "q2"): "Second tab"}
 
 
 @pytest.mark.slow

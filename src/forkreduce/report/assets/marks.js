@@ -14,11 +14,6 @@
   let selected = []; // The text last selected in the source, as [block id, text] pairs.
   let citingForm = null;
 
-  function make(tag, properties = {}, ...children) {
-    const element = Object.assign(document.createElement(tag), properties);
-    element.append(...children);
-    return element;
-  }
   const button = (text, onclick, ...more) => make("button", { type: "button", onclick }, text, ...more);
   const field = (text, control) => make("label", { className: "mark-field" }, text, control);
   const keyOf = (answer) => JSON.stringify([answer.document, answer.id]);
@@ -50,7 +45,10 @@
     isOutdated = changes.is_outdated;
     warn(isOutdated ? "The review was run again. Reload the page to see it." : changes.problem);
     for (const answer of changes.answers) changed.set(keyOf(answer), answer);
-    if (changes.answers.length) dress(document);
+    if (!changes.answers.length) return;
+    dress(document);
+    if (!isOutdated) changes.answers.forEach(dressCell);
+    if (viewOf(place) === "question" && isList()) showValues();
   }
 
   function warn(text) {
@@ -58,7 +56,7 @@
     banner.hidden = !text;
   }
 
-  // Bring the answers and the grid's cells inside an element up to date, and give the answers their controls.
+  // Bring the answers inside an element up to date, and give them their controls.
   function dress(root) {
     for (const card of cards(root)) {
       if (!card.querySelector(".marks")) continue;
@@ -67,6 +65,7 @@
       // After a rerun, the same id can stand for an answer that this page does not show.
       if (latest && card.shownMark !== latest && latest.seen === dataOf(card).seen) {
         card.shownMark = latest;
+        card.words = undefined;
         card.querySelector(".marks").outerHTML = latest.marks; // Escaped by the server.
         card.classList.toggle("attention", latest.needs_attention);
       }
@@ -75,13 +74,12 @@
       const form = forms.get(key);
       if (form && !form.offsetParent && card.offsetParent) card.querySelector(".mark-buttons").after(form);
     }
-    if (!isOutdated) changed.forEach(dressCell);
   }
 
   function dressCell(answer) {
-    const cell = document.querySelector(`td > a[href="#${answer.anchor}"]`)?.parentElement;
-    if (!cell || cell.shownMark === answer) return;
-    cell.shownMark = answer;
+    const cell = cellOf(answer.document, answer.id);
+    if (!cell?.matches("td")) return;
+    gridFilter = null; // The filter is applied again when the grid is next shown.
     cell.querySelector(".mark-badge")?.remove();
     cell.insertAdjacentHTML("beforeend", answer.badge);
     cell.classList.toggle("attention", answer.needs_attention);
@@ -245,6 +243,10 @@
     actions[KEYS[event.key]](card);
   });
 
+  const help = [["a", "Accept the answer"], ["c", "Correct it, citing any text selected in the source"], ["f", "Flag it"], ["n", "Add a note"]];
+  for (const [key, text] of help) {
+    document.querySelector(".keys dl").append(make("dt", {}, make("kbd", {}, key)), make("dd", {}, text));
+  }
   document.addEventListener("shown", (event) => dress(event.detail));
   addEventListener("beforeunload", (event) => forms.size && event.preventDefault());
   (async function poll() {
