@@ -11,7 +11,6 @@
   let version = session.content;
   let isOutdated = false;
   let lastRequest = Promise.resolve();
-  let selected = []; // The text last selected in the source, as [block id, text] pairs.
   let citingForm = null;
 
   const button = (text, onclick, ...more) => make("button", { type: "button", onclick }, text, ...more);
@@ -183,7 +182,7 @@
     const form = forms.get(key);
     const isNew = !form.elements.decision.value;
     if (isNew || decision === "corrected") form.elements.decision.value = decision;
-    if (decision === "corrected") cite(form, selected);
+    if (decision === "corrected") cite(form, selectedPassages());
     showFields(form);
     card.querySelector(".mark-buttons").after(form);
     (form.elements[focused].disabled ? form.elements.missing : form.elements[focused]).focus();
@@ -205,6 +204,7 @@
     }
   }
 
+  // The text that is selected in the source, as [block id, text] pairs.
   function selectedPassages() {
     const selection = getSelection();
     if (selection.isCollapsed) return [];
@@ -224,10 +224,11 @@
   const currentCard = () =>
     document.activeElement.closest(ANSWER) ?? cards().find((card) => card.hasAttribute("aria-current") && card.offsetParent);
 
-  document.addEventListener("selectionchange", () => {
-    selected = selectedPassages();
-    citeButton.hidden = !(selected.length && (isCiting() || currentCard()));
-  });
+  for (const name of ["selectionchange", "shown"]) {
+    document.addEventListener(name, () => {
+      citeButton.hidden = !(selectedPassages().length && (isCiting() || currentCard()));
+    });
+  }
   citeButton.addEventListener("pointerdown", (event) => event.preventDefault()); // It would end the selection.
   citeButton.addEventListener("click", () => {
     actions.correct(isCiting() ? citingForm.closest(ANSWER) : currentCard());
@@ -237,7 +238,7 @@
   document.addEventListener("keydown", (event) => {
     const isTyping = event.target.matches("input, select, textarea");
     if (!KEYS[event.key] || isTyping || event.repeat || event.altKey || event.ctrlKey || event.metaKey) return;
-    const card = event.key === "c" && selected.length && isCiting() ? citingForm.closest(ANSWER) : currentCard();
+    const card = event.key === "c" && selectedPassages().length && isCiting() ? citingForm.closest(ANSWER) : currentCard();
     if (!card?.querySelector(".marks")) return;
     event.preventDefault();
     actions[KEYS[event.key]](card);
