@@ -133,7 +133,7 @@ def test_marking_by_keyboard_in_two_tabs(review):
         page.get_by_label("Note").press_sequentially("a / f <b>j</b>\n")
         expect(card(page, "q2").locator(".mark")).to_contain_text("Reviewer's note: a / f <b>j</b>")
         expect(card(page, "q2").locator(".mark-passage").first).to_contain_text("are welcome")
-        expect(other.locator("td .mark-badge")).to_contain_text("1300", timeout=30_000)
+        expect(other.locator("td .mark-badge")).to_contain_text("1300")
         other.locator("td:has(.mark-badge) a").click()
         expect(card(other, "q2").locator(".mark")).to_contain_text("Corrected")
         other.keyboard.press("n")
