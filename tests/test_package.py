@@ -28,6 +28,7 @@ AnswerReady CacheMissWarning CallFinished Citation DocumentIndex Event MergeRead
 RunFinished Span Store load split_text Corpus CorpusFinished CorpusResult DocumentReady DocumentResult Estimate
 MapReduceResult map_reduce Action Check CheckContext CoveragePolicy FollowUp Issue LeadPolicy Limits Options
 ProvenanceCheck Recipe Repair AskAgain ClaimCheck SecondLook Stretch
+Mark
 """
 
 
