@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from .folding import find_all
 
 _GAP = re.compile(r"\s+")
+_MOST_SPACE = 20_000
+"""Characters of whitespace in one quote. Without a bound, each miss would search the rest of the document."""
 
 
 def find_words(text: str, quote: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
@@ -16,7 +18,7 @@ def find_words(text: str, quote: str, start: int, stop: int) -> Iterator[tuple[i
     # The longest word is the quickest to search for, and is seldom common.
     index = words.index(max(words, key=len))
     before, anchor, after = words[:index][::-1], words[index], words[index + 1 :]
-    for hit in find_all(text, anchor, start, len(text)):
+    for hit in find_all(text, anchor, start, min(len(text), stop + len(quote) + _MOST_SPACE)):
         if (end := _forward(text, hit + len(anchor), after)) and (first := _backward(text, hit, before)) >= start:
             if first >= stop:
                 return
