@@ -21,6 +21,7 @@ from .files.folders import Paths, list_documents
 from .files.pool import ReaderPool
 from .plan.across_documents import merge_documents, merge_step
 from .plan.estimating import estimate_plan, estimate_reduce, stand_in
+from .plan.kept import KeptResult
 from .plan.plan import Plan
 from .plan.progress import Progress
 from .plan.scheduling import FEWEST_ACTIVE, Scheduler, first_width, width_for
@@ -199,13 +200,23 @@ class _CorpusRun:
                     if not await self._wait_for(reading, scope):
                         return DocumentResult(entry.name, None, scope.stopped)
                 plan = self._plan(reading.result(), self.copied.get(original))
-                # A run reports its calls to the scope around it, which must not outlive the document.
-                with RunScope().active():
-                    return DocumentResult.of(entry.name, await plan.run())
+                return await self._run_plan(entry.name, plan)
         except RunError as error:
             return DocumentResult.of(entry.name, error.result, failure_from(error))
         except Exception as error:
             return DocumentResult(entry.name, None, failure_from(error))
+
+    async def _run_plan(self, name: str, plan: Plan) -> DocumentResult:
+        kept = KeptResult(plan, self.factory)
+        with self.factory.settings.arrivals.expected():
+            if result := await kept.get():
+                return DocumentResult.of(name, result)
+        # A run reports its calls to the scope around it, which must not outlive the document.
+        with RunScope().active():
+            result = await plan.run()
+        document = DocumentResult.of(name, result)
+        await kept.put(result)
+        return document
 
     async def _wait_for(self, reading: asyncio.Future[list[Document]], scope: RunScope) -> bool:
         """False if the run has stopped and the file is slow to read. A scan can take minutes."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from forkreduce import Corpus, CorpusResult, Document, ForkReduceError, build
+from forkreduce import ClaimCheck, Corpus, CorpusResult, Document, ForkReduceError, build
 from forkreduce.checklist import Checklist, Question
 from forkreduce.cli import main
 from forkreduce.report import write_report
@@ -107,3 +107,25 @@ def test_questions_without_an_id_get_a_free_one():
 def test_mistakes_are_refused_before_any_call(mistake, message):
     with pytest.raises(ForkReduceError, match=message):
         mistake()
+
+
+async def test_a_rerun_checks_again_only_what_could_have_changed(tmp_path, monkeypatch):
+    async def review(checklist, recipe=lambda plan: plan, **options):
+        corpus = checklist.corpus(KeywordModel(), DEMO / "contract.txt", store=tmp_path / "calls.db", **options)
+        checked.clear()
+        return await corpus.run(lambda session: recipe(checklist.recipe(session)))
+
+    checked, check = [], ClaimCheck.__call__
+    monkeypatch.setattr(ClaimCheck, "__call__", lambda *given, **named: checked.append(1) or check(*given, **named))
+    checklist = Checklist.load(DEMO / "checklist.csv")
+    first, second = await review(checklist), await review(checklist)
+    assert not checked and second.records() == first.records() and second.complete
+    assert (second.usage.requests, second.usage.replayed) == (0, first.usage.requests)
+    for changed in (
+        lambda: review(Checklist(checklist.questions[1:])),
+        lambda: review(Checklist(checklist.questions, second_look="off")),
+        lambda: review(checklist, instructions="We buy."),
+        lambda: review(checklist, lambda plan: plan.filter(lambda _: True)),
+    ):
+        await changed()
+        assert checked

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, get_args
 
@@ -13,6 +14,7 @@ from pydantic_ai.models import Model
 
 from ..calls.models import context_window, members, resolve_model
 from ..calls.packing import ANSWER_TOKENS, Pack, reasons, require_pack
+from ..calls.prefix import digest
 from ..corpus import Corpus
 from ..files.entries import DocumentList
 from ..files.folders import Grouping, Paths
@@ -105,7 +107,9 @@ class Checklist:
 
     def recipe(self, session: Session) -> Plan[Answer | ListAnswer, Summary | None]:
         """The review's plan on a session that was built with `outputs` and `instructions`."""
-        return review_plan(session, self.questions, self._conditions, self.second_look, self.summary, self.marks)
+        plan = review_plan(session, self.questions, self._conditions, self.second_look, self.summary, self.marks)
+        fingerprint = digest(repr([self.questions, self.second_look, self.summary, self.marks]))
+        return replace(plan, steps=replace(plan.steps, fingerprint=fingerprint))
 
     async def run(
         self,

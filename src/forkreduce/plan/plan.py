@@ -174,7 +174,7 @@ class Plan(Generic[T, R]):
         return cast(RunResult[T, R], await PlanRun(self.session, self.steps, scope, strict).run(self.queries))
 
     def _with(self, **changes: Any) -> Plan[Any, Any]:
-        return replace(self, steps=replace(self.steps, **changes))
+        return replace(self, steps=replace(self.steps, fingerprint="", **changes))
 
     def validate(self) -> None:
         """Refuse a step that would silently do nothing."""

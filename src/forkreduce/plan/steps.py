@@ -175,6 +175,8 @@ class PlanSteps:
     reduce: ReduceStep | None = None
     follow_up: FollowUp | None = None
     max_rounds: int = 1
+    fingerprint: str = ""
+    """Where all the hooks are the library's own, a hash of the queries and the steps. Any further step clears it."""
 
     @cached_property
     def citation_fields(self) -> tuple[CitationFields, ...]:
