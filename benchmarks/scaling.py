@@ -21,6 +21,7 @@ from forkreduce import (
     CitationCheck,
     CitationRepair,
     Corpus,
+    DocumentIndex,
     GapFill,
     Policy,
     Query,
@@ -30,10 +31,15 @@ from forkreduce import (
     load,
     split_text,
 )
+from forkreduce.checklist import Checklist, Question
+from forkreduce.citations.short_quotes import filled
 from forkreduce.report import write_report
 from forkreduce.testing import KeywordModel
+from forkreduce.types.citations import USUAL_FIELDS
+from simulator import Simulator
 
 from . import workload
+from .checklist_script import shortened
 from .tables import print_table
 
 CHARACTERS = 59_000
@@ -143,14 +149,60 @@ class Cases:
         result = self.checked(self.session(scale), scale).reduce(output=Findings).run_sync()
         return lambda: write_report(result, self._folder)
 
+    def checklist(self, scale):
+        return Checklist([Question(query.tail, section=str(n // 6)) for n, query in enumerate(self.queries(scale))])
+
+    def review(self, scale):
+        checklist, document = self.checklist(scale), split_text(self.text(scale))
+        return lambda: asyncio.run(checklist.run(KeywordModel(), document))
+
+    def list_review(self, scale):
+        checklist, document = (
+            Checklist([Question("What shall each party do?", type="list")]),
+            split_text(self.text(scale)),
+        )
+        return lambda: write_report(asyncio.run(checklist.run(KeywordModel(), document)), self._folder)
+
+    def family(self, scale):
+        files = [
+            split_text(f"File {number}. {self.text(1)[:20_000]}", doc_id=str(number)) for number in range(3 * scale)
+        ]
+        return lambda: asyncio.run(self.checklist(1).run(KeywordModel(), {"Family": files}))
+
+    def json_schema(self, scale):
+        schema, document = Clause.model_json_schema(), split_text(self.text(1))
+        queries = [Query(query.tail, schema) for query in self.queries(scale)]
+        return build(KeywordModel(), documents=document, outputs=[schema]).map(queries).check(CitationCheck()).run_sync
+
+    def short_quotes(self, scale):
+        index = DocumentIndex([split_text(self.text(scale))])
+        citations = [Citation(quote=shortened(block.text), block_id=name) for name, block in index.blocks.items()]
+        return lambda: filled(citations, index, [USUAL_FIELDS])
+
+    def batch(self, scale):
+        def run():
+            with Simulator() as simulator:
+                store = Path(tempfile.mkdtemp(dir=self._folder), "calls.db")
+                asyncio.run(self.checklist(scale).run(simulator.model(), document, delivery="batch", store=store))
+
+        document = split_text(self.text(1))
+        return run
+
     def command_help(self, scale):
         return lambda: _command("--help")
 
-    def command_run(self, scale):
+    def command_job(self, scale):
         checklist = self._folder / "checklist.txt"
         checklist.write_text("\n".join(query.tail for query in self.queries(scale)), encoding="utf-8")
-        job = (self.file(scale), "--questions", checklist, "--model", "offline")
+        return self.file(scale), "--questions", checklist
+
+    def command_run(self, scale):
+        job = (*self.command_job(scale), "--model", "offline")
         return lambda: _command("run", *job, "--out", tempfile.mkdtemp(dir=self._folder))
+
+    def command_estimate(self, scale):
+        job = (*self.command_job(scale), "--model", "anthropic:claude-sonnet-4-6")
+        return lambda: _command("estimate", *job, "--out", self._folder / "none")
 
 
 GROWING = {
@@ -166,13 +218,22 @@ GROWING = {
     "split": "text",
     "corpus": "5 documents",
     "report": "both",
+    "review": "both",
+    "list_review": "text",
+    "family": "3 files",
+    "json_schema": "questions",
+    "short_quotes": "both",
+    "batch": "questions",
     "command_help": "nothing",
     "command_run": "both",
+    "command_estimate": "both",
 }
 
 
 def _command(*arguments):
-    subprocess.run([sys.executable, "-m", "forkreduce", *arguments], check=True, capture_output=True)
+    done = subprocess.run([sys.executable, "-m", "forkreduce", *arguments], capture_output=True)
+    if done.returncode > 1:
+        sys.exit(done.stderr.decode())
 
 
 def _cpu_seconds():
