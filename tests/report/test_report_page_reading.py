@@ -276,5 +276,5 @@ def test_a_resumed_review_shows_its_whole_cost_and_why_a_question_was_not_asked(
         policy = Policy(price=Price(1000, 1000), budget=Budget(max_cost=budget), concurrency=1)
         return ran(Script().session(policy=policy, store=tmp_path / "calls.db").map(questions(4)).run_sync)
 
-    expect(show(run(0.2)).locator(".item.NOT_REVIEWED .note").first).to_contain_text("budget")
+    expect(show(run(0.2)).locator(".item.NOT_REVIEWED .note").first).to_contain_text("spending limit")
     expect(show(run(1000), at="#about").locator(".chart .whole")).to_contain_text("$0.44")
