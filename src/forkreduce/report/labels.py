@@ -65,7 +65,7 @@ def rank_of(item: Item) -> str:
 
 def direction(text: str) -> str:
     """The direction of most of the letters. A browser goes by the first, which is often a name in another script."""
-    if not _RIGHT_TO_LEFT.search(text):
+    if text.isascii() or not _RIGHT_TO_LEFT.search(text):
         return "ltr"
     lines = filter(_LETTER.search, text.splitlines())
     directions = {_line_direction(line) for line in lines}

@@ -7,7 +7,7 @@ import gzip
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 import jinja2
@@ -44,7 +44,7 @@ def render(overview: Overview, served: bool = False) -> str:
             policy=policy + "base-uri 'none'; form-action 'none'",
             style=Markup(style),
             script=Markup(script),
-            document_html=_document_html,
+            document_html=partial(_document_html, served=served),
             packed=_packed,
         )
     )
@@ -54,7 +54,7 @@ def _joined(names: Iterable[str]) -> str:
     return "\n".join(files(__package__).joinpath("assets", name).read_text("utf-8") for name in names)
 
 
-def _document_html(overview: Overview, review: Review) -> Markup:
+def _document_html(overview: Overview, review: Review, served: bool) -> Markup:
     answers = overview.answers_of(review)
     items = [*review.findings, *(each for item in answers for each in (item, *item.entries))]
     addresses = {
@@ -68,6 +68,7 @@ def _document_html(overview: Overview, review: Review) -> Markup:
         .render(
             review=review,
             answers=answers,
+            served=served,
             highlights=Highlights(quote for item in items for quote in item.verified_quotes),
             closest=closest,
             block_anchors={block.block_id: f"b{place}" for place, block in enumerate(_blocks_in(closest), 1)},
@@ -93,7 +94,7 @@ def _blocks_in(closest: dict[str, list[tuple[Block, str]]]) -> Iterable[Block]:
 
 def _packed(html: str) -> str:
     """A corpus keeps each document's page compressed until it is opened."""
-    return base64.b64encode(gzip.compress(html.encode(), compresslevel=6, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(html.encode(), compresslevel=4, mtime=0)).decode()
 
 
 def _hash(source: str) -> str:
@@ -102,7 +103,7 @@ def _hash(source: str) -> str:
 
 def _encodable(value: object) -> object:
     """A model can send half of a surrogate pair, which no file can hold."""
-    return clean_text(value) if type(value) is str else value
+    return clean_text(value) if type(value) is str and not value.isprintable() else value
 
 
 @cache

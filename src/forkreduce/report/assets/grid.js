@@ -2,14 +2,14 @@
 const sheet = corpus?.querySelector(".sheet");
 const headings = corpus ? all("thead th[data-id]", corpus) : [];
 const rows = new Map(corpus ? all("tbody tr", corpus).map((row) => [nameOf(row), row]) : []);
+const questionIds = headings.map((heading) => heading.dataset.id);
 const MOST_PRINTED_COLUMNS = 6;
-const HIGHLIGHTED_CELLS = 400;
+const HIGHLIGHTED_CELLS = 100;
 let tabStop = null;
 let gridFilter = null; // The one that is applied.
 
 function cellOf(name, id) {
-  const column = headings.find((heading) => heading.dataset.id === id);
-  return rows.get(name)?.cells[column?.cellIndex ?? 0];
+  return rows.get(name)?.cells[questionIds.indexOf(id) + 1];
 }
 
 function filterGrid() {
@@ -22,39 +22,41 @@ function filterGrid() {
   corpus.ariaBusy = isPartial;
 
   const isFiltered = search.words.length > 0 || Boolean(place.status);
-  const results = [...rows].map(([name, row]) => filterRow(name, row, search));
+  const columns = new Set();
+  const results = [...rows].map(([name, row]) => filterRow(name, row, search, columns));
   const cells = results.flatMap((result) => result.cells);
-  showColumns(isFiltered && cells.length ? new Set(cells.map((cell) => cell.cellIndex)) : null);
+  showColumns(isFiltered && cells.length ? columns : null);
   const links = cells.slice(0, HIGHLIGHTED_CELLS).map((cell) => cell.firstElementChild);
-  const names = [...rows.values()].map((row) => row.cells[0].firstElementChild);
+  const shown = [...rows.values()].filter((row) => !row.hidden);
+  const names = shown.slice(0, HIGHLIGHTED_CELLS).map((row) => row.cells[0].firstElementChild);
   highlight("found", rangesOf(search.anyWord, [...headings, ...names, ...links]));
 
-  const shown = [...rows.values()].filter((row) => !row.hidden);
   const inText = results.reduce((sum, result) => sum + result.inText, 0);
   let words = `Showing ${shown.length} of ${counted(rows.size, "document")}: ${filterWords(corpus)}.`;
   if (isPartial) words += " Still searching…";
   else if (search.phrase) words += ` In ${counted(cells.length, "answer")}, and ${counted(inText, "time")} in the text.`;
   corpus.querySelector("output").textContent = isFiltered ? words : "";
-  if (isFiltered) sheet.scrollTo(0, 0);
   if (isFiltered && cells.length) peekAt(cells[0]);
   else corpus.querySelector(".peek").replaceChildren(peekHint);
   const first = (isFiltered && cells[0]) || shown[0]?.cells[0];
   if (first) moveTabStop(first.firstElementChild);
 }
 
-function filterRow(name, row, search) {
+// The columns of the cells that fit are added to `columns`.
+function filterRow(name, row, search, columns) {
   const entry = library.get(name);
-  const [heading, ...cells] = row.cells;
+  const [heading, ...cells] = (row.listedCells ??= [...row.cells]);
   const foldedName = fold(name);
   // The rest of the words must be in a cell, so a name and a question can be searched together.
   const words = search.words.filter((word) => !word.test(foldedName));
   const fitting = cells.filter((cell, column) => {
     let fits = !place.status || cell.classList.contains(place.status);
     if (fits && words.length) {
-      const text = entry ? entry.answers.get(headings[column].dataset.id)?.words : fold(cell.firstChild.lastChild?.data ?? "");
+      const text = entry ? entry.answers.get(questionIds[column])?.words : fold(cell.firstChild.lastChild?.data ?? "");
       fits = hasWords(words, text ?? "", "");
     }
-    cell.classList.toggle("dim", !fits);
+    if (Boolean(cell.isDim) === fits) cell.isDim = cell.classList.toggle("dim", !fits);
+    if (fits) columns.add(column);
     return fits;
   });
   const inText = (search.phrase && entry?.words.match(search.phrase)?.length) || 0;
@@ -74,14 +76,15 @@ const columnRules = new CSSStyleSheet();
 document.adoptedStyleSheets = [columnRules];
 
 function showColumns(wanted) {
-  const isShown = (heading) => !wanted || wanted.has(heading.cellIndex);
+  const isShown = (heading) => !wanted || wanted.has(heading.cellIndex - 1);
   const rules = headings.map((heading) => {
     heading.hidden = !isShown(heading);
     const label = heading.querySelector("b, span").textContent.slice(0, 120);
     const style = heading.hidden ? "display: none !important" : `--question: "${CSS.escape(label)}"`;
     return `td:nth-child(${heading.cellIndex + 1}) { ${style} }`;
   });
-  columnRules.replaceSync(rules.join("\n"));
+  const text = rules.join("\n");
+  if (text !== columnRules.text) columnRules.replaceSync((columnRules.text = text));
   sheet.classList.toggle("few", headings.filter(isShown).length <= MOST_PRINTED_COLUMNS);
 }
 
@@ -91,7 +94,7 @@ let peeked = null;
 function peekAt(cell) {
   peeked = cell;
   const name = nameOf(cell);
-  const answer = library.get(name)?.answers.get(headings[cell.cellIndex - 1].dataset.id);
+  const answer = library.get(name)?.answers.get(questionIds[cell.cellIndex - 1]);
   const card = answer && elementOf(answer.html);
   const title = `${name} · ${headings[cell.cellIndex - 1].querySelector("b, span").textContent}`;
   const parts = card ? all(".note, .line, .quote > span, .claimed, .mark-note", card) : [];
@@ -117,7 +120,7 @@ function selectCell(cell) {
   moveTabStop(cell.firstElementChild);
   if (!cell.matches("td")) return;
   peekAt(cell);
-  amend({ row: nameOf(cell), column: headings[cell.cellIndex - 1].dataset.id });
+  amend({ row: nameOf(cell), column: questionIds[cell.cellIndex - 1] });
 }
 
 function moveInGrid(event) {

@@ -48,7 +48,10 @@ function go(address) {
 
 function refine(changes) {
   amend(changes);
-  if (viewOf(place) === "grid") return filterGrid();
+  if (viewOf(place) === "grid") {
+    sheet.scrollTo(0, 0);
+    return filterGrid();
+  }
   showFiltered();
   if ("search" in changes && !isNarrow() && !isList()) stepMatch(1);
   // A shorter list would otherwise start out of sight.

@@ -2,7 +2,7 @@
 const SEARCHED = "h3, .question, .line, .quote > span, .claimed bdi, .mark bdi";
 // A run of spaces, dashes and quotation marks (but not a lone space), a thousands comma, or a character beyond ASCII.
 const FOLDED = /(?! \w)([\s\-\u00ad\u2010-\u2015\u2212"'`´«»\u2018-\u201f]+)|,(?=\d{3})|([^\0-\x7f])/gu;
-const MOST_HIGHLIGHTS = 5000;
+const MOST_HIGHLIGHTS = 3000;
 const plainLetters = new Map();
 
 function plainLetter(letter) {
