@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from forkreduce.citations.short_quotes import INSTRUCTION
 from forkreduce.testing._answering import Answer, Prompt, answer, split_prompt
 
 from .tokens import count_tokens
@@ -131,7 +132,23 @@ class Request:
 
 
 def keyword_reply(request: Request) -> Reply:
-    return request.reply(request.answer())
+    """What `KeywordModel` would say, with short quotes where the instructions ask for them."""
+    value = request.answer()
+    if any(INSTRUCTION in block.text for block in request.blocks if block.role == "system"):
+        value = _with_short_quotes(value)
+    return request.reply(value)
+
+
+def _with_short_quotes(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_with_short_quotes(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _with_short_quotes(each) for name, each in value.items()}
+    words = str(fields.get("quote")).split()
+    if len(words) > 12:
+        fields["quote"] = " ".join([*words[:5], "...", *words[-5:]])
+    return fields
 
 
 def compact(value: object) -> str:
