@@ -282,6 +282,15 @@ async def test_a_sweep_finds_the_same_items_in_batches(sim):
     assert all(request.batch for request in sim.requests)
 
 
+def test_the_estimate_of_one_batch_on_a_long_contract_is_near_the_bill(sim, shared_data):
+    checklist, model = Checklist.load(shared_data / "cuad/questions.json"), sim.model()
+    sim.prices = Prices.listed(model.model_name)
+    contract = shared_data / "cuad/10-zogenix-distributor.txt"
+    (_, estimate), *_ = checklist.estimate(model, contract, delivery="batch", pack="all")
+    asyncio.run(checklist.run(model, contract, delivery="batch", pack="all"))
+    assert estimate.cost == pytest.approx(sim.bill.cost, rel=0.15)
+
+
 @pytest.mark.parametrize("options", [{}, {"pack": 3}, {"policy": Policy(context_limit=14_000)}])
 async def test_a_review_gives_the_same_answers_in_batches(sim, options):
     asked = [Question(f"Who pays for the heating of room {n}?") for n in range(4)]
