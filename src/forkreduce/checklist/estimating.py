@@ -13,7 +13,7 @@ from ..stores import MemoryStore
 from ..types.errors import ForkReduceError
 from ..types.estimate import Estimate
 
-MEAN_ANSWER_TOKENS = 50
+MEAN_ANSWER_TOKENS = 40
 """The mean of short quotes with their answers, and of the still shorter "not found"."""
 
 _DELIVERIES: tuple[Delivery, ...] = ("live", "flex", "batch")

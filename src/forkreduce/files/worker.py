@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import IO, cast
+from typing import IO, Literal, cast
 
 import psutil
 from pydantic import BaseModel
@@ -31,7 +31,7 @@ _WATCH_SECONDS = 0.05
 class Outcome(BaseModel):
     """A parsed file, or why it was refused. This is also what the store keeps."""
 
-    version: int = 1
+    version: Literal[1] = 1
     document: Document | None = None
     code: str = ""
     message: str = ""

@@ -39,7 +39,7 @@ class AtomicStore(Store, Protocol):
 
 
 class MemoryStore:
-    """Keeps replies for as long as it is kept itself."""
+    """A store in this process's memory, which no other process can read."""
 
     def __init__(self) -> None:
         self._payloads: dict[str, bytes] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic_ai.models.batch import Batch, BatchResult
 
@@ -24,6 +25,7 @@ class Job:
     results: dict[str, BatchResult] | None = None
     """By request id. None until they have been fetched."""
     has_files: bool = True
+    version: Literal[1] = 1
 
     def request_id(self, number: int) -> str:
         return f"{self.token}-{number}"
@@ -36,6 +38,7 @@ class Place:
     token: str
     request_id: str
     uses_cache: bool
+    version: Literal[1] = 1
 
 
 class JobRecords:

@@ -6,7 +6,7 @@ import os
 from typing import Protocol
 
 from ...session import Session
-from ...stores import open_store
+from ...stores import MemoryStore, open_store
 from ...types.errors import ForkReduceError
 
 
@@ -20,19 +20,8 @@ class MessageStore(Protocol):
         """Raises KeyError for an unknown reference."""
 
 
-class InMemoryMessageStore:
-    """A `MessageStore` for tests: no other process can read it."""
-
-    def __init__(self) -> None:
-        self._payloads: dict[str, bytes] = {}
-
-    async def put(self, key: str, payload: bytes) -> str:
-        self._payloads[key] = payload
-        return key
-
-    async def get(self, ref: str) -> bytes:
-        return self._payloads[ref]
-
+InMemoryMessageStore = MemoryStore
+"""A `MessageStore` for tests: no other process can read it."""
 
 sessions: dict[str, Session] = {}
 message_store: MessageStore | None = None
