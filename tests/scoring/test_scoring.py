@@ -273,3 +273,17 @@ def test_a_folder_of_the_first_release_is_scored(tmp_path):
     folder = shutil.copytree(ROOT / "tests/formats/release-1/output", tmp_path / "old")
     measured = score(folder, labels=folder / "answers.csv")
     assert (measured.total.accuracy, measured.unlabelled, measured.cost) == (1, 0, 0)
+
+
+def test_a_renamed_document_is_compared_by_its_text():
+    first = review(names=["lease.txt", "copy.txt"])
+    moved = review(answers={**ANSWERS, "Rent?": 6}, names=["copy.txt", "Oslo/lease.txt"])
+    comparison = compare(first, moved)
+    assert comparison.count == 8
+    assert [(each.document, each.id) for each in comparison.differences] == [
+        ("lease.txt", "rent"),
+        ("copy.txt", "rent"),
+    ]
+
+    another = review(names=["other.txt"], text=f"{TEXT} No more.")
+    assert len(compare(review(), another).differences) == 8

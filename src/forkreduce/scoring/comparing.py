@@ -45,7 +45,9 @@ def compare(first: Reviewed, second: Reviewed, *, labels: Labels | None = None) 
     (one, of_one), (other, of_other) = opened(first), opened(second)
     cells, other_cells = cells_of(one), cells_of(other)
     ids = _same_questions(one.questions, other.questions)
-    pairs = {cell: twin for cell in cells if (twin := (cell[0], ids.get(cell[1], ""))) in other_cells}
+    names = _same_documents(one, other)
+    twins = {cell: (names.get(cell[0], ""), ids.get(cell[1], "")) for cell in cells}
+    pairs = {cell: twin for cell, twin in twins.items() if twin in other_cells}
     if rows is None:
         _share_marks(one, other, pairs, of_one, of_other)
     else:
@@ -67,15 +69,31 @@ def compare(first: Reviewed, second: Reviewed, *, labels: Labels | None = None) 
 def _same_questions(one: dict[str, str], other: dict[str, str]) -> dict[str, str]:
     """The other run's id for each question. An id that the user chose holds, and a default one shifts."""
     same = {name: name for name in one if name in other and (one[name] == other[name] or not is_default_id(name))}
-    by_words = {key: name for name, key in _numbered(other, same).items()}
-    return same | {name: by_words[key] for name, key in _numbered(one, same).items() if key in by_words}
+    return same | _by_text(one, other, same)
 
 
-def _numbered(questions: dict[str, str], taken: dict[str, str]) -> dict[str, tuple[str, int]]:
-    """Each question's words, and how often they have come up."""
+def _same_documents(one: Overview, other: Overview) -> dict[str, str]:
+    """The other run's name for each document. One that was renamed or moved is known by its text."""
+    other_names = {review.name for review in other.reviews}
+    same = {review.name: review.name for review in one.reviews if review.name in other_names}
+    return same | _by_text(_text_hashes(one), _text_hashes(other), same)
+
+
+def _text_hashes(overview: Overview) -> dict[str, str]:
+    return {review.name: review.text_hash for review in overview.reviews if review.documents}
+
+
+def _by_text(one: dict[str, str], other: dict[str, str], taken: dict[str, str]) -> dict[str, str]:
+    """Pair the names that are not taken and have the same text, in their order."""
+    names = {key: name for name, key in _numbered(other, taken).items()}
+    return {name: names[key] for name, key in _numbered(one, taken).items() if key in names}
+
+
+def _numbered(texts: dict[str, str], taken: dict[str, str]) -> dict[str, tuple[str, int]]:
+    """Each name's text, and how often it has come up."""
     seen: Counter[str] = Counter()
     numbered = {}
-    for name, words in questions.items():
+    for name, words in texts.items():
         if name not in taken:
             seen[words] += 1
             numbered[name] = words, seen[words]
@@ -84,11 +102,10 @@ def _numbered(questions: dict[str, str], taken: dict[str, str]) -> dict[str, tup
 
 def _share_marks(one: Overview, other: Overview, pairs: dict[Cell, Cell], of_one: Truths, of_other: Truths) -> None:
     """A decision about a document holds for both runs if they read the same text. The later one wins."""
-    texts = {review.name: review.text_hash for review in one.reviews}
-    unchanged = {review.name for review in other.reviews if texts.get(review.name) == review.text_hash}
+    texts, other_texts = _text_hashes(one), _text_hashes(other)
     for cell, twin in pairs.items():
         known = [truth for truth in (of_one.by_cell.get(cell), of_other.by_cell.get(twin)) if truth]
-        if known and cell[0] in unchanged:
+        if known and texts.get(cell[0]) == other_texts.get(twin[0]):
             of_one.by_cell[cell] = of_other.by_cell[twin] = max(known, key=lambda truth: truth.time)
 
 
