@@ -314,3 +314,8 @@ def test_another_day_month_or_year_is_never_verified_and_every_spelling_is(day, 
     assert codes(data.draw(st.sampled_from(date_spellings(day))), quote) == []
     wrong = data.draw(st.sampled_from(date_spellings(day.replace(**{part: value}))))
     assert codes(wrong, quote) == ["unsupported_figure"]
+
+
+def test_an_answer_that_repeats_its_quote_on_one_line_claims_nothing_more():
+    quote = "Supply Agreement\n1. The fee is due monthly.\n2. This agreement renews."
+    assert codes(" ".join(quote.split()), quote) == []

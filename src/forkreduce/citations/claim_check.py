@@ -157,7 +157,7 @@ class _Evidence:
 
     def faults_of(self, value: Claim, path: str, documents: DocumentIndex) -> Iterator[CheckFailure]:
         # Text that only repeats a quote has nothing of its own to check.
-        if isinstance(value, str) and any(value.strip() == quote for quote in self.values):
+        if isinstance(value, str) and any(value.split() == str(quote).split() for quote in self.values):
             return
         if isinstance(value, str):
             value = _without_file_names(value, documents)
