@@ -179,8 +179,11 @@ SCENARIOS = {
 
 
 def timeless(text):
-    """Every value of a saved result by its path, apart from times."""
-    values = {path_of(steps): value for steps, value in walk(json.loads(text)) if not isinstance(value, dict | list)}
+    """Every value of a saved result by its path, apart from times and the ids that each payment draws."""
+    data = json.loads(
+        text, object_hook=lambda row: row | {"receipts": [*row["receipts"].values()]} if "receipts" in row else row
+    )
+    values = {path_of(steps): value for steps, value in walk(data) if not isinstance(value, dict | list)}
     return {
         path: value
         for path, value in values.items()

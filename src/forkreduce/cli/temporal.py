@@ -79,7 +79,6 @@ def run_on_workers(job: Job, given: Sequence[str], out: Path, cluster: Cluster) 
             raise ForkReduceError(f"Temporal at {cluster.address} failed. {error}", code="no_server") from error
         if result.model_name == KeywordModel().model_name:
             complain(NOT_AN_LLM)
-        result.files = files.files
         publish(result, folder)
     return result.complete, was_interrupted
 

@@ -142,6 +142,7 @@ class RunHandle(Generic[R]):
             merge.failures += [stored.failure] if stored.failure else []
         result = CorpusResult.of(documents, merge, job.admission.model_name, state.seconds)
         result.passed_over = job.passed_over
+        result.files = job.files
         return result
 
 
@@ -259,6 +260,7 @@ async def start_run(
         admission=Admission(),
         originals={numbers[file.name]: numbers[file.duplicate_of] for file in files if file.duplicate_of},
         passed_over=listed.passed_over,
+        files=listed.files,
     )
     entries = RunEntries(store, f"{KEY_PREFIX}{uuid4()}")
     await entries.put_job(job)

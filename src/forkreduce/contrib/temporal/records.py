@@ -90,6 +90,8 @@ class Job:
     originals: dict[int, int]
     """For each document that is a duplicate, the number of the first with the same bytes."""
     passed_over: list[str]
+    files: dict[str, dict[str, tuple[str, str]]]
+    """As `CorpusResult` has these two."""
 
 
 @dataclass

@@ -1,5 +1,6 @@
 // The grid of documents by questions: its filter, its keys, and the strip that shows a whole answer.
 const sheet = corpus?.querySelector(".sheet");
+const gridToolbar = corpus?.querySelector(".toolbar");
 const headings = corpus ? all("thead th[data-id]", corpus) : [];
 const rows = new Map(corpus ? all("tbody tr", corpus).map((row) => [nameOf(row), row]) : []);
 const questionIds = headings.map((heading) => heading.dataset.id);
@@ -12,8 +13,11 @@ function cellOf(name, id) {
   return rows.get(name)?.cells[questionIds.indexOf(id) + 1];
 }
 
+// One letter stands in every text, and counting it in them all would hold up the next key.
+const isCountedInText = (search) => search.phrase && !/^\w$/.test(search.phrase.source);
+
 function filterGrid() {
-  showControls(corpus);
+  showControls(gridToolbar);
   const search = parseSearch(place.search);
   const isPartial = search.words.length > 0 && !isLibraryRead();
   const filter = JSON.stringify([place.search, place.status, isPartial]);
@@ -25,16 +29,18 @@ function filterGrid() {
   const columns = new Set();
   const results = [...rows].map(([name, row]) => filterRow(name, row, search, columns));
   const cells = results.flatMap((result) => result.cells);
-  showColumns(isFiltered && cells.length ? columns : null);
+  const shownColumns = isFiltered && cells.length ? columns : null;
+  showColumns(shownColumns);
   const links = cells.slice(0, HIGHLIGHTED_CELLS).map((cell) => cell.firstElementChild);
   const shown = [...rows.values()].filter((row) => !row.hidden);
+  for (const row of shown) dimCells(row, shownColumns);
   const names = shown.slice(0, HIGHLIGHTED_CELLS).map((row) => row.cells[0].firstElementChild);
   highlight("found", rangesOf(search.anyWord, [...headings, ...names, ...links]));
 
   const inText = results.reduce((sum, result) => sum + result.inText, 0);
   let words = `Showing ${shown.length} of ${counted(rows.size, "document")}: ${filterWords(corpus)}.`;
   if (isPartial) words += " Still searching…";
-  else if (search.phrase) words += ` In ${counted(cells.length, "answer")}, and ${counted(inText, "time")} in the text.`;
+  else if (isCountedInText(search)) words += ` In ${counted(cells.length, "answer")}, and ${counted(inText, "time")} in the text.`;
   corpus.querySelector("output").textContent = isFiltered ? words : "";
   if (isFiltered && cells.length) peekAt(cells[0]);
   else corpus.querySelector(".peek").replaceChildren(peekHint);
@@ -55,11 +61,11 @@ function filterRow(name, row, search, columns) {
       const text = entry ? entry.answers.get(questionIds[column])?.words : fold(cell.firstChild.lastChild?.data ?? "");
       fits = hasWords(words, text ?? "", "");
     }
-    if (Boolean(cell.isDim) === fits) cell.isDim = cell.classList.toggle("dim", !fits);
+    cell.fits = fits;
     if (fits) columns.add(column);
     return fits;
   });
-  const inText = (search.phrase && entry?.words.match(search.phrase)?.length) || 0;
+  const inText = (isCountedInText(search) && entry?.words.match(search.phrase)?.length) || 0;
   const inSummary = words.length > 0 && entry?.findings.some((card) => hasWords(words, card.words, ""));
   heading.querySelector(".in-text")?.remove();
   if (inText || inSummary) {
@@ -69,6 +75,14 @@ function filterRow(name, row, search, columns) {
   const fitsAsWhole = (!place.status || row.classList.contains(place.status)) && (!words.length || inText || inSummary);
   row.hidden = !fitting.length && !fitsAsWhole;
   return { cells: fitting, inText: row.hidden ? 0 : inText };
+}
+
+// A hidden cell is left as it is, since most are hidden in a search and changing them all is slow.
+function dimCells(row, columns) {
+  for (const column of columns ?? questionIds.keys()) {
+    const cell = row.listedCells[column + 1];
+    if (Boolean(cell.isDim) === cell.fits) cell.isDim = cell.classList.toggle("dim", !cell.fits);
+  }
 }
 
 // One rule hides a column in all the rows, and one gives each printed cell its question.
