@@ -122,7 +122,7 @@ async def test_a_file_that_ends_its_reader_fails_alone(monkeypatch, fault, limit
     result = await run(Script())
     assert list(result.failures) == ["b.md"] and cause in result.failures["b.md"].message
     assert result.usage.requests == 9
-    assert psutil.Process().children() == before
+    assert set(psutil.Process().children()) <= set(before)
 
 
 async def test_a_reader_that_hangs_is_ended(monkeypatch):

@@ -30,6 +30,7 @@ from ...types.estimate import cost_text
 from ...types.failures import failure_from
 from ...types.policy import Budget
 from ...types.schema_outputs import Output, output_type, output_types
+from ...types.text import clean_text
 from .records import (
     CANCELLED,
     DRAINING,
@@ -259,8 +260,12 @@ async def start_run(
         names=[file.name for file in files] or None,
         admission=Admission(),
         originals={numbers[file.name]: numbers[file.duplicate_of] for file in files if file.duplicate_of},
-        passed_over=listed.passed_over,
-        files=listed.files,
+        # A file's name need not be valid Unicode, and the job is JSON.
+        passed_over=list(map(clean_text, listed.passed_over)),
+        files={
+            name: {doc_id: (clean_text(path), member) for doc_id, (path, member) in own.items()}
+            for name, own in listed.files.items()
+        },
     )
     entries = RunEntries(store, f"{KEY_PREFIX}{uuid4()}")
     await entries.put_job(job)
