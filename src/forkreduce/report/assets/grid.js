@@ -85,20 +85,25 @@ function dimCells(row, columns) {
   }
 }
 
-// One rule hides a column in all the rows, and one gives each printed cell its question.
-const columnRules = new CSSStyleSheet();
-document.adoptedStyleSheets = [columnRules];
+// On screen a variable hides a column, since a new rule would be tried on every cell. In print, a rule also gives each
+// cell its question.
+const screenRules = new CSSStyleSheet({ media: "screen" });
+const printRules = new CSSStyleSheet({ media: "print" });
+const screenRule = ({ cellIndex }) => `td:nth-child(${cellIndex + 1}) { display: var(--column-${cellIndex}, block) }`;
+screenRules.replaceSync(headings.map(screenRule).join("\n"));
+document.adoptedStyleSheets = [screenRules, printRules];
 
 function showColumns(wanted) {
   const isShown = (heading) => !wanted || wanted.has(heading.cellIndex - 1);
   const rules = headings.map((heading) => {
     heading.hidden = !isShown(heading);
+    sheet.style.setProperty(`--column-${heading.cellIndex}`, heading.hidden ? "none" : "");
     const label = heading.querySelector("b, span").textContent.slice(0, 120);
     const style = heading.hidden ? "display: none !important" : `--question: "${CSS.escape(label)}"`;
     return `td:nth-child(${heading.cellIndex + 1}) { ${style} }`;
   });
   const text = rules.join("\n");
-  if (text !== columnRules.text) columnRules.replaceSync((columnRules.text = text));
+  if (text !== printRules.text) printRules.replaceSync((printRules.text = text));
   sheet.classList.toggle("few", headings.filter(isShown).length <= MOST_PRINTED_COLUMNS);
 }
 
