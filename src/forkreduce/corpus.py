@@ -35,7 +35,6 @@ from .types.documents import Document
 from .types.errors import ForkReduceError, require_count, require_hook
 from .types.estimate import Estimate
 from .types.failures import Failure, failure_from
-from .types.policy import most_calls
 from .types.schema_outputs import JsonSchema, Output, output_type
 from .types.text import some_of
 
@@ -275,7 +274,7 @@ class _CorpusRun:
 
 def _seconds_for(total: Estimate, one_by_one: float, documents: int, settings: CallSettings) -> float:
     """The wait is set by the slowest document, by the calls that fit in flight, or by the documents that do."""
-    width = most_calls(settings.policy) if total.cache_hit_tokens else settings.concurrency
+    width = settings.expected_width(total)
     active = FEWEST_ACTIVE + 2 * width * documents / total.calls
     return max(total.seconds or 0, total.busy_seconds / width, one_by_one / active)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..types.estimate import USUAL_PACK, Estimate
-from ..types.policy import lowest_budget, most_calls
+from ..types.policy import lowest_budget
 from ..types.query import Query
 from ..types.text import count_bytes
 from .batches.transport import BatchTransport
@@ -54,7 +54,7 @@ def _timed(caller: ModelCaller, estimate: Estimate, *, warm: bool) -> Estimate:
     reading = (estimate.input_tokens - estimate.cache_hit_tokens) / _READ_A_SECOND
     writing = estimate.output_tokens / _WRITTEN_A_SECOND
     busy = estimate.calls * _LATENCY + reading + writing
-    width = most_calls(caller.policy) if estimate.cache_hit_tokens else caller.settings.concurrency
+    width = caller.settings.expected_width(estimate)
     # The longest of several replies sets the wait.
     longest = _LATENCY + writing / estimate.calls * min(_LONGEST_TO_MEAN, estimate.calls**0.5)
     seconds = max(longest, busy / width)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ..stores import Store
 from ..types.documents import DocumentIndex
 from ..types.errors import require_argument, require_hook
-from ..types.policy import USUAL_WIDTH, Policy
+from ..types.estimate import Estimate
+from ..types.policy import USUAL_WIDTH, Policy, most_calls
 from .backlog import Backlog
 from .batches.arrivals import Arrivals
 from .delivery import Delivery
@@ -78,3 +79,7 @@ class CallSettings:
         if policy.requests_per_minute or policy.tokens_per_minute:
             return min(limits.width, USUAL_WIDTH)
         return limits.width
+
+    def expected_width(self, estimate: Estimate) -> int:
+        """How many calls in flight to expect for this work. Only calls that read the cache widen it."""
+        return most_calls(self.policy) if estimate.cache_hit_tokens else self.concurrency

@@ -22,8 +22,9 @@ def show_estimate(job: Job, out: Path, store: str | None) -> bool:
     with in_option_terms():
         (given, estimate), *others = checklist.estimate(model, files, **options)
     job.warn_if_offline()
-    show_figures([("Documents", f"{len(files.names):,}"), *_sizes(estimate), *_costs(estimate)])
-    show_figures([("Time", _time(estimate, given))])
+    show_figures(
+        [("Documents", f"{len(files.names):,}"), *_sizes(estimate), *_costs(estimate), ("Time", _time(estimate, given))]
+    )
     if estimate.cost:
         say("Other ways to run it. Packing can change the answers.", "bold")
         for way, other in others:

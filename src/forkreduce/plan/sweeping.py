@@ -31,7 +31,7 @@ _STRETCH_CHARACTERS = 24_000
 _LONG = 20
 """A model may have ended a list of this many items because it was long enough."""
 _SHORT = 5
-"""A list of fewer is taken as it is. In between, it is doubted if it ends long before its stretch does."""
+"""A list of fewer is believed, unless the longest replies tie. In between, one is doubted if it ends early."""
 _QUOTED_SHARE = 0.5
 """For estimates: the length of a list, against that of its text."""
 
